@@ -1,0 +1,28 @@
+BIN := .venv/bin
+
+.PHONY: demo test lint install pins
+
+demo:  ## Watch the real stack work on a scripted model. ARGS=--once cleans up at the end
+	@sh scripts/setup.sh demo
+	@$(BIN)/longwatch demo $(ARGS)
+
+test: lint  ## Every check. ARGS goes to pytest
+	@sh scripts/setup.sh dev
+	$(BIN)/python scripts/isolated.py $(BIN)/pytest -n 4 $(ARGS)
+
+lint:
+	@sh scripts/setup.sh dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+install:  ## Put `longwatch` in ~/.local/bin, for real use
+	@sh scripts/setup.sh postgres
+	@mkdir -p "$(HOME)/.local/bin"
+	ln -sf "$(CURDIR)/$(BIN)/longwatch" "$(HOME)/.local/bin/longwatch"
+	@command -v longwatch >/dev/null || echo "Add $(HOME)/.local/bin to your PATH."
+	@echo "Next: longwatch init"
+
+pins:  ## Pin the versions that are installed
+	$(BIN)/pip list --format=freeze --exclude longwatch --exclude pip --exclude setuptools >constraints.txt

@@ -1,0 +1,23 @@
+"""Every periodic task. Events make most of them happen sooner; these make them certain.
+
+Each reads the board, does what is due, and is harmless when it is repeated or skipped.
+"""
+
+from typing import Any
+
+
+def every(seconds: int, task: str) -> tuple[str, dict[str, Any]]:
+    # One that is older than its successor has nothing to add.
+    return task, {"task": task, "schedule": seconds, "options": {"expires": 2 * seconds}}
+
+
+SCHEDULE = dict(
+    [
+        every(5, "orchestrator.keepalive"),  # bring back a dead orchestrator
+        every(10, "inbox.deliver"),  # deliver what a lost wake-up left waiting
+        every(10, "inbox.check"),  # alert when the inbox does not drain
+        every(2, "tickets.sweep"),  # close ended runs, adopt living ones, start what is due
+        every(5, "pauses.review"),  # lift a pause whose cause has passed
+        every(2, "alerts.send"),  # send alerts and reminders
+    ]
+)

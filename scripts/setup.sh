@@ -1,0 +1,62 @@
+#!/bin/sh
+# Installs what is missing: system packages, then Longwatch with one extra into .venv.
+set -eu
+extra=$1
+python=${PYTHON:-python3}
+cd "$(dirname "$0")/.."
+
+fail() { echo "$1" >&2; exit 1; }
+has() { command -v "$1" >/dev/null 2>&1; }
+
+"$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+    fail "Longwatch needs Python 3.11 or later; name one with PYTHON=python3.12."
+
+if has apt-get; then
+    install="apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq"
+    redis=redis-server postgres=postgresql venv=python3-venv
+elif has dnf; then
+    install="dnf install -y -q" redis=redis postgres=postgresql-server venv=python3-pip
+elif has pacman; then
+    install="pacman -S --needed --noconfirm" redis=valkey postgres=postgresql venv=python-pip
+else
+    install="" redis=redis postgres=postgresql venv=python3-venv
+fi
+
+missing="" essential=""
+need() { missing="$missing $1" essential=yes; }
+has tmux || need tmux
+has git || need git
+"$python" -c 'import ensurepip' 2>/dev/null || need "$venv"
+has redis-server || has valkey-server || missing="$missing $redis"
+if [ "$extra" = dev ]; then
+    has initdb || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || need "$postgres"
+    [ -z "$missing" ] || essential=yes
+fi
+
+install_missing() {
+    [ -n "$install" ] || return 1
+    if [ "$(id -u)" = 0 ]; then
+        echo "Installing$missing..."
+        sh -c "$install$missing" >/dev/null
+    elif [ -t 0 ]; then
+        printf 'Install%s with sudo? [y/N] ' "$missing"
+        read -r answer
+        case $answer in [Yy]*) sudo sh -c "$install$missing" ;; *) return 1 ;; esac
+    else
+        [ "${CI:-}" = true ] && sudo -n sh -c "$install$missing"
+    fi
+}
+
+if [ -n "$missing" ] && ! install_missing; then
+    [ -z "$essential" ] || fail "These packages are missing:$missing. Install them, and try again."
+    echo "Going on without Redis: files stand in for it, and there is no Flower."
+fi
+
+stamp=.venv/installed-$extra
+wanted=$(cat pyproject.toml constraints.txt | cksum)
+if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
+    echo "Installing Longwatch into .venv, which takes a minute..."
+    [ -x .venv/bin/pip ] || "$python" -m venv .venv
+    .venv/bin/pip install --quiet --disable-pip-version-check -c constraints.txt -e ".[$extra]"
+    echo "$wanted" >"$stamp"
+fi

@@ -1,0 +1,1 @@
+"""Longwatch keeps a Claude Code agent working for weeks with nobody watching."""

@@ -1,0 +1,3 @@
+from longwatch.cli.main import main
+
+main()

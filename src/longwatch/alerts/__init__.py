@@ -1,0 +1,1 @@
+"""Alerts: recorded with their cause, then sent."""

@@ -1,0 +1,71 @@
+"""Sends notices in order, and marks each only after Telegram has taken it."""
+
+import logging
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from sqlalchemy import select, update
+
+from longwatch.alerts import record
+from longwatch.clock import doubled, utcnow
+from longwatch.host import locks
+from longwatch.remote import telegram
+from longwatch.runtime import Runtime
+from longwatch.store.alerts import Notice
+
+log = logging.getLogger(__name__)
+
+FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=2), timedelta(minutes=5)
+LATE = timedelta(minutes=2)
+ROOM = telegram.LIMIT - 300  # the rest is for the host's name
+FEW = 5  # more than this are a backlog, and travel together
+
+
+def send_due(runtime: Runtime) -> None:
+    now = utcnow()
+    with runtime.board.read() as db:
+        reminders = record.due_reminders(db, now)
+    if reminders:
+        with runtime.board.write() as db:
+            record.remind(db, now)
+    if chat := runtime.telegram:
+        # One sender at a time keeps the order, and a slow network holds up one thread at most.
+        with locks.if_free(runtime.paths.live / "outbox.lock") as ours:
+            while ours and _send_next(runtime, chat):
+                pass
+
+
+def _send_next(runtime: Runtime, chat: telegram.Chat) -> bool:
+    now = utcnow()
+    with runtime.board.read() as db:
+        unsent = select(Notice).filter_by(sent_at=None).order_by(Notice.id).limit(100)
+        waiting = db.scalars(unsent).all()
+    if not waiting or (waiting[0].try_at or now) > now:
+        return False
+    texts = _one_message(runtime, waiting if len(waiting) > FEW else waiting[:1], now)
+    these = update(Notice).where(Notice.id.in_([notice.id for notice in waiting[: len(texts)]]))
+    try:
+        chat.send(f"Longwatch on {runtime.host}\n" + "\n\n".join(texts))
+    except telegram.NotSent as error:
+        tries = waiting[0].tries
+        delay = error.retry_after or doubled(FIRST_RETRY, tries, most=LONGEST_RETRY)
+        log.warning("An alert is kept for later. %s", error)
+        with runtime.board.write() as db:
+            db.execute(these.values(tries=tries + 1, try_at=utcnow() + delay, error=str(error)))
+        return False
+    with runtime.board.write() as db:
+        db.execute(these.values(sent_at=utcnow(), error=None))
+    return True
+
+
+def _one_message(runtime: Runtime, notices: Sequence[Notice], now: datetime) -> list[str]:
+    texts: list[str] = []
+    for notice in notices:
+        late = now - notice.created_at > LATE
+        text = f"({runtime.local_time(notice.created_at)}) {notice.text}" if late else notice.text
+        while telegram.length(text) > ROOM:
+            text = text[: min(ROOM, len(text) * 9 // 10)] + "…"
+        if telegram.length("\n\n".join([*texts, text])) > ROOM:
+            break
+        texts.append(text)
+    return texts

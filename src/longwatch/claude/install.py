@@ -1,0 +1,90 @@
+"""The user's Claude Code: its program and its files. Longwatch reads these and never writes."""
+
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from longwatch.errors import LongwatchError
+from longwatch.host import environment, files
+from longwatch.host.files import Json
+from longwatch.host.processes import Process
+
+TESTED_VERSION = (2, 1, 358)
+
+
+@dataclass(frozen=True)
+class Claude:
+    command: Sequence[str]
+    env: Mapping[str, str]
+
+    def program(self) -> list[str]:
+        if found := environment.find_program(self.command[0], self.env):
+            return [found, *self.command[1:]]
+        raise LongwatchError(
+            f"Cannot find the agent `{self.command[0]}`; install Claude Code, "
+            "or set agent.command to its full path."
+        )
+
+    def version(self) -> tuple[int, ...] | None:
+        found = re.search(rb"(\d+)\.(\d+)\.(\d+) \(Claude", self._ask("--version"))
+        return tuple(map(int, found.groups())) if found else None
+
+    def login(self) -> Json:
+        return files.parse_json(self._ask("auth", "status"))
+
+    @property
+    def config_dir(self) -> Path:
+        return Path(self.env.get("CLAUDE_CONFIG_DIR") or Path(self.env["HOME"], ".claude"))
+
+    @property
+    def projects(self) -> Path:
+        return self.config_dir / "projects"
+
+    def transcript(self, session_id: str | None) -> Path | None:
+        """None until the session has had a prompt."""
+        return next(self.projects.glob(f"*/{session_id}.jsonl"), None) if session_id else None
+
+    def self_report(self, process: Process) -> Json:
+        """What a running CLI says of itself. The file outlives a kill, hence the check."""
+        report = files.read_json(self.config_dir / "sessions" / f"{process.pid}.json")
+        return report if str(report.get("procStart")) == str(process.start) else {}
+
+    def process_in(self, session_id: str) -> Process | None:
+        for file in (self.config_dir / "sessions").glob("*.json"):
+            process = Process.find(int(file.stem)) if file.stem.isdigit() else None
+            if process and self.self_report(process).get("sessionId") == session_id:
+                return process
+        return None
+
+    def trusts(self, folder: Path) -> bool:
+        state = Path(self.env.get("CLAUDE_CONFIG_DIR") or self.env["HOME"], ".claude.json")
+        projects = files.read_json(state).get("projects", {})
+        folder = folder.resolve()
+        for place in (folder, *folder.parents):
+            if projects.get(str(place), {}).get("hasTrustDialogAccepted"):
+                return True
+            if (place / ".git").exists():
+                break  # trust does not reach into a nested repository
+        return False
+
+    def users_settings(self, folder: Path) -> dict[Path, Json]:
+        """The user's own settings files that apply in a folder, weakest first."""
+        project = folder / ".claude"
+        found = (self.config_dir / "settings.json", *sorted(project.glob("settings*.json")))
+        names = ("settings.json", "settings.local.json")
+        return {path: files.read_json(path) for path in found if path.name in names}
+
+    def _ask(self, *args: str) -> bytes:
+        try:
+            return subprocess.run(
+                [*self.program(), *args],
+                env=self.env,
+                cwd="/",
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=10,
+            ).stdout
+        except (OSError, subprocess.TimeoutExpired):
+            return b""

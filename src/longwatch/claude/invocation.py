@@ -1,0 +1,113 @@
+"""Turns a profile into the CLI's flags and settings. A resumed session inherits none of them."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from longwatch.claude import permissions
+from longwatch.claude.install import TESTED_VERSION, Claude
+from longwatch.config.settings import Settings
+from longwatch.host import files
+from longwatch.host.files import Json
+
+# With background tasks a headless run prints several results and can stay ten minutes more.
+HEADLESS_ENV = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"}
+PROBE_ENV = {"CLAUDE_CODE_MAX_RETRIES": "0"}
+
+_STREAM = ("--output-format", "stream-json", "--verbose", "--print")
+_EVENTS = (
+    "SessionStart",
+    "UserPromptSubmit",
+    "PermissionRequest",
+    "PostToolUse",
+    "Stop",
+    "StopFailure",
+    "PreCompact",
+    "PostCompact",
+)
+# Allow rules in the user's own settings would let a deny-by-default mode write after all.
+_READ_ONLY = ("--tools", "Read,Grep,Glob", "--strict-mcp-config", "--setting-sources", "")
+
+
+@dataclass(frozen=True)
+class Invocation:
+    claude: Claude
+    settings: Settings
+    profile_name: str
+    folder: Path
+    settings_file: Path
+
+    def headless(self, session_id: str, instructions: str, report: Json) -> list[str]:
+        return [
+            *self._command(instructions, {}),
+            *("--session-id", session_id, "--json-schema", json.dumps(report)),
+            *_STREAM,
+        ]
+
+    def probe(self, model: str | None) -> list[str]:
+        """The least that shows whether the model answers: no tools, hooks or transcript."""
+        return [
+            *self._command("Reply in one word.", {"disableAllHooks": True}),
+            *(("--model", model) if model else ()),
+            *("--tools", "", "--strict-mcp-config", "--no-session-persistence"),
+            *("--system-prompt", "You are a connection test.", *_STREAM),
+        ]
+
+    def interactive(
+        self, session_id: str, *, resume: bool, instructions: str, hook: Sequence[str], extra: Json
+    ) -> list[str]:
+        # An event that this version does not know would open a dialog at every start.
+        newer = ["Interrupt"] if (self.claude.version() or ()) >= TESTED_VERSION else []
+        # Exit 2 from a hook blocks the prompt, and Python exits 2 when its script is missing.
+        call = {"type": "command", "command": f"{shlex.join(hook)} || true"}
+        hooks = {event: [{"hooks": [call | {"timeout": 10}]}] for event in (*_EVENTS, *newer)}
+        ours = _overlay({"hooks": hooks}, extra)
+        return [
+            *self._command(instructions, ours),
+            *("--resume" if resume else "--session-id", session_id),
+        ]
+
+    def _command(self, instructions: str, extra: Json) -> list[str]:
+        profile = self.settings.profiles[self.profile_name]
+        read_only = self.profile_name == "readonly"
+        autonomy = "edit" if read_only else self.settings.agent.autonomy
+        mode = profile.permission_mode or ("dontAsk" if read_only else permissions.mode(autonomy))
+        ours = {
+            "permissions": {
+                "allow": [*permissions.allowed(autonomy), *profile.allow],
+                "deny": profile.deny,
+            },
+            "enabledPlugins": dict.fromkeys(self._telegram_plugins(), False),
+            # Otherwise the word "ultracode" in a message starts a many-agent workflow.
+            "workflowKeywordTriggerEnabled": False,
+        }
+        files.write_json(self.settings_file, _overlay(_overlay(ours, extra), profile.settings))
+        return [
+            *self.claude.program(),
+            *(_READ_ONLY if read_only else ()),
+            *(("--model", profile.model) if profile.model else ()),
+            *profile.args,
+            *("--permission-mode", mode, "--settings", str(self.settings_file)),
+            *("--append-system-prompt", instructions),
+        ]
+
+    def _telegram_plugins(self) -> list[str]:
+        """Each copy would take the bot from the user's own session. A bare name is ignored."""
+        theirs = self.claude.users_settings(self.folder).values()
+        names = {name for file in theirs for name in file.get("enabledPlugins") or {}}
+        names.add("telegram@claude-plugins-official")
+        return sorted(name for name in names if name.startswith("telegram@"))
+
+
+def _overlay(base: Json, over: Json) -> Json:
+    """Tables merge and lists join, so that a profile's hooks run beside ours."""
+    merged = dict(base)
+    for key, value in over.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict):
+            value = _overlay(base[key], value)
+        elif isinstance(value, list) and isinstance(base.get(key), list):
+            value = [*base[key], *value]
+        merged[key] = value
+    return merged

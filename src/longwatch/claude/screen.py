@@ -1,0 +1,110 @@
+"""Reads the live region at the bottom of the CLI's screen.
+
+The conversation above it is indented, so a rule that starts in the first column is the CLI's own,
+whatever a reply may quote.
+"""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from enum import Enum, auto
+
+_ESCAPE = re.compile(r"\x1b\[([0-9;:]*)m|\x1b\].*?(?:\x07|\x1b\\)|[\x0e\x0f]")
+_RULE = re.compile(r"[─▔]{2}")
+_PROMPT = "❯\u00a0"
+_FOLDED_PASTE = re.compile(r"\[Pasted text #\d+(?: \+(\d+) lines?)?\]")
+_DIALOG_HINT = re.compile(r"esc to (cancel|close|exit|go back)|enter to (confirm|select|continue)")
+
+
+class View(Enum):
+    PROMPT = auto()
+    DIALOG = auto()
+    TRANSCRIPT = auto()
+    UNKNOWN = auto()
+
+
+@dataclass(frozen=True)
+class _Line:
+    text: str
+    solid: str  # without what is dim
+    has_dim: bool
+
+
+@dataclass(frozen=True)
+class Screen:
+    view: View
+    text: str
+    draft: str = ""  # what the input box holds; a grey suggestion is not in it
+    scrolled: bool = False  # the box shows only part of it
+    working: bool = False
+
+    @property
+    def is_empty_prompt(self) -> bool:
+        return self.view is View.PROMPT and not self.draft
+
+    def holds(self, pasted: str) -> bool:
+        """Whether the box holds this text and nothing else."""
+        if folded := _FOLDED_PASTE.fullmatch(" ".join(self.draft.split())):
+            return int(folded[1] or 0) == pasted.count("\n")
+        seen, ours = _skeleton(self.draft), _skeleton(pasted)
+        if self.scrolled:
+            return len(seen) >= len(_skeleton(pasted.rpartition("\n")[2])) and ours.endswith(seen)
+        return bool(seen) and seen == ours
+
+    def excerpt(self, lines: int = 20) -> str:
+        kept = [re.sub(r"([─▔╌])\1{30,}", r"\1" * 30, line) for line in self.text.split("\n")]
+        return "\n".join([re.sub(" {8,}", "    ", line) for line in kept if line.strip()][-lines:])
+
+
+def read(captured: str) -> Screen:
+    lines = _lines(captured)
+    text = "\n".join(line.text for line in lines).rstrip()
+    rules = [number for number, line in enumerate(lines) if _RULE.match(line.text)]
+    footer = (
+        " ".join(" ".join(line.text for line in lines[rules[-1] + 1 :]).split()) if rules else ""
+    )
+    if len(rules) >= 2 and (box := lines[rules[-2] + 1 : rules[-1]]):
+        scrolled = any(re.search(r"[↑↓] \d+", lines[number].text) for number in rules[-2:])
+        if scrolled or re.match("[❯!](\u00a0|$)", box[0].text):
+            return Screen(View.PROMPT, text, _draft(box), scrolled, "esc to interrupt" in footer)
+    if footer.startswith("Showing detailed"):
+        return Screen(View.TRANSCRIPT, text)
+    return Screen(View.DIALOG if _DIALOG_HINT.search(footer.lower()) else View.UNKNOWN, text)
+
+
+def _draft(box: list[_Line]) -> str:
+    def typed(lines: list[str]) -> str:
+        return "\n".join(lines).removeprefix("❯").strip()
+
+    # A suggestion is dim, but for its first letter, which is under the cursor.
+    if any(line.has_dim for line in box) and len(typed([line.solid for line in box])) <= 1:
+        return ""
+    return typed([line.text for line in box]) or "\n" * (len(box) - 1)
+
+
+def _lines(captured: str) -> list[_Line]:
+    lines, dim = [], False
+    for raw in captured.split("\n"):
+        text = solid = ""
+        for index, part in enumerate(_ESCAPE.split(raw)):
+            if index % 2 == 0:
+                text, solid = text + part, solid if dim else solid + part
+            elif part is not None:
+                dim = _is_dim(part, dim)
+        lines.append(
+            _Line(text.rstrip(" "), solid, "".join(text.split()) != "".join(solid.split()))
+        )
+    return lines
+
+
+def _is_dim(parameters: str, dim: bool) -> bool:
+    without_colours = re.sub(r"\b[345]8;(5;\d+|2;\d+;\d+;\d+)", "39", parameters)
+    for code in without_colours.split(";"):
+        dim = code == "2" or (dim and code not in ("", "0", "22"))
+    return dim
+
+
+def _skeleton(text: str) -> str:
+    """What survives being drawn: wrapping moves spaces, and terminals differ on symbols."""
+    normal = unicodedata.normalize("NFC", text)
+    return "".join(char for char in normal if char.isalnum() or "!" <= char <= "~")

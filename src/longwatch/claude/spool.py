@@ -1,0 +1,52 @@
+"""The reading end of the hook's spool."""
+
+import fcntl
+from dataclasses import dataclass
+from pathlib import Path
+
+from longwatch.host import files, scripts
+from longwatch.host.files import Json
+
+
+@dataclass(frozen=True)
+class Spool:
+    folder: Path
+
+    @property
+    def bell(self) -> Path:
+        return self.folder / "bell"
+
+    @property
+    def _taken(self) -> Path:
+        return self.folder / "hooks.taken"
+
+    def hook_command(self, launch: str) -> list[str]:
+        return scripts.command("claude/hook.py", self.folder, launch)
+
+    def take(self) -> list[Json]:
+        """Events so far. They come again until ``forget``, so a crash loses none."""
+        spool = self.folder / "hooks.jsonl"
+        if files.size(spool):
+            with spool.open("rb+") as fresh, self._taken.open("ab", buffering=0) as taken:
+                fcntl.flock(fresh, fcntl.LOCK_EX)
+                taken.write(fresh.read() + b"\n")
+                fresh.truncate(0)
+        lines = self._taken.read_bytes().split(b"\n") if self._taken.exists() else []
+        return [event for line in lines if line and (event := files.parse_json(line))]
+
+    def forget(self) -> None:
+        self._taken.unlink(missing_ok=True)
+
+
+def state_after(event: Json, before: str | None) -> str | None:
+    """The CLI's state as its hooks tell it."""
+    match event.get("hook_event_name"):
+        case "SessionStart" if event.get("source") != "compact":
+            return "idle"
+        case "Stop" | "StopFailure" | "Interrupt":
+            return "idle"
+        case "UserPromptSubmit" | "PostToolUse":
+            return "busy"
+        case "PermissionRequest":
+            return "waiting"
+    return before

@@ -1,0 +1,84 @@
+"""Reads what a headless run printed."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from longwatch.claude import permissions, records
+from longwatch.claude.install import Claude
+from longwatch.claude.records import ApiError
+from longwatch.host import files
+from longwatch.host.files import Json
+
+
+@dataclass(frozen=True)
+class Result:
+    is_error: bool
+    subtype: str
+    turns: int
+    text: str
+    report: Json | None = None
+    cost_usd: float | None = None
+    denied: list[str] = field(default_factory=list)  # as the rules that would allow them
+    error: ApiError | None = None
+
+
+def result(path: Path) -> Result | None:
+    last, error = None, None
+    for record in records.read(path):
+        if record.get("type") == "result":
+            last = record
+        elif record.get("type") == "assistant" and not record.get("parent_tool_use_id"):
+            error = records.api_error(record)
+    if last is None:
+        return None
+    return Result(
+        is_error=bool(last.get("is_error")),
+        subtype=str(last.get("subtype")),
+        turns=last.get("num_turns") or 0,
+        text=last.get("result") or "; ".join(map(str, last.get("errors") or [])),
+        report=last.get("structured_output"),
+        cost_usd=last.get("total_cost_usd"),
+        denied=list(dict.fromkeys(map(permissions.rule_for, last.get("permission_denials") or []))),
+        error=error,
+    )
+
+
+def signs_of_life(claude: Claude, session_id: str) -> Json:
+    """What the runner, which knows nothing of Claude Code, needs in order to watch it."""
+    return {
+        "transcripts": str(claude.projects),
+        "globs": [f"*/{session_id}.jsonl", f"*/{session_id}/**/*.jsonl"],
+        "opens_call": '"type":"tool_use"',
+        "closes_call": '"type":"tool_result"',
+        "result_type": "result",
+    }
+
+
+def narrate(line: str) -> Iterator[tuple[str, str]]:
+    """A line of the stream as a reader would want it, in pairs of a kind and some text."""
+    record = files.parse_json(line.encode())
+    if not record and line.strip():
+        yield "output", line
+    if record.get("subtype") == "api_retry":
+        yield "error", f"The API failed ({record.get('error')}); trying again."
+    for block in records.blocks(record):
+        if block["type"] == "text" and record["type"] == "assistant":
+            yield "error" if record.get("error") else "says", block["text"]
+        elif block["type"] == "tool_use":
+            yield "calls", _call(block)
+        elif block["type"] == "tool_result":
+            yield (
+                "error" if block.get("is_error") else "output",
+                records.text_of({"message": block}),
+            )
+
+
+def _call(block: Json) -> str:
+    given = block.get("input") or {}
+    if block["name"] == "StructuredOutput":
+        return f"Report: {given.get('status')}. {given.get('summary')}"
+    telling = ("command", "file_path", "pattern", "url", "description")
+    subject = next((given[name] for name in telling if name in given), None)
+    return f"{block['name']}({subject or json.dumps(given)[:200]})"

@@ -1,0 +1,37 @@
+"""Makes text inert: the CLI acts on some of what it finds in a prompt.
+
+What it does with the first and last characters (``/``, ``!``, ``exit``, a backslash) is the
+caller's to prevent, by putting words of its own on both sides.
+"""
+
+import re
+import unicodedata
+
+NOTE = (
+    "So that it stays plain text, Longwatch puts a backslash before an @ that begins a word, "
+    'puts "> " before a line that begins with the path of an image, and spells out control '
+    "characters. Read such text without those additions."
+)
+
+_UNUSUAL = re.compile(r"[^\n\t -~]")
+_JOINERS = "\u200c\u200d"
+_MENTION = re.compile(r"(?<![!-~])@")
+_IMAGE_LINE = re.compile(
+    r"""^(?=[^\S\n]*["'\\]*(?:[/~.]|file:|[a-z]:\\).*\.\\?(?:png|jpe?g|gif|webp|bmp|tiff?)\b)""",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+def inert(text: str) -> str:
+    text = _UNUSUAL.sub(_visible, text.replace("\r\n", "\n").replace("\r", "\n"))
+    return _IMAGE_LINE.sub("> ", _MENTION.sub(r"\\@", text))
+
+
+def _visible(found: re.Match[str]) -> str:
+    char, text, at = found[0], found.string, found.start()
+    if unicodedata.category(char) not in ("Cc", "Cf", "Cs", "Zl", "Zp"):
+        return char
+    # Persian, Indic scripts and emoji need their joiners.
+    if char in _JOINERS and 0 < at < len(text) - 1 and min(text[at - 1], text[at + 1]) > "\xff":
+        return char
+    return char.encode("unicode_escape").decode()

@@ -1,0 +1,1 @@
+"""The `longwatch` command: parse, call a feature, present."""

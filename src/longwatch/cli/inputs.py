@@ -1,0 +1,73 @@
+"""What commands take besides their arguments: standard input, files, and time."""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import typer
+
+from longwatch import runtime
+from longwatch.cli import output
+from longwatch.config.text import decode
+from longwatch.config.units import parse_duration
+from longwatch.errors import BadInput, LongwatchError
+from longwatch.host.stack import Stack
+from longwatch.orchestrator.launch import CALLER
+from longwatch.tickets.request import CLI, ORCHESTRATOR
+
+T = TypeVar("T")
+
+Timeout = Annotated[
+    str | None, typer.Option(metavar="DURATION", help="Stop waiting after so long, such as 10m.")
+]
+
+
+def caller() -> str:
+    return ORCHESTRATOR if os.environ.get(CALLER) == ORCHESTRATOR else CLI
+
+
+def read(source: str, *, limit: int) -> str:
+    """A file, or standard input for "-". One far over ``limit`` is not read to its end."""
+    most = 4 * limit  # what UTF-16 and CRLF could make of it
+    try:
+        if source == "-":
+            raw = sys.stdin.buffer.read(most)
+        else:
+            with Path(source).expanduser().open("rb") as file:
+                raw = file.read(most)
+    except OSError as error:
+        raise BadInput(f"Cannot read {source}: {error.strerror}.") from None
+    name = "Standard input" if source == "-" else source
+    if len(raw) == most:
+        size = f"{limit >> 20} MB" if limit >= 1 << 20 else f"{limit >> 10} KB"
+        raise BadInput(f"{name} is over the limit of {size}; send less, or name the file in it.")
+    return decode(raw, name)
+
+
+def seconds(timeout: str | None) -> float:
+    try:
+        return parse_duration(timeout).total_seconds() if timeout else float("inf")
+    except ValueError as error:
+        raise BadInput(f"--timeout ({timeout!r}) {error}.") from None
+
+
+def wait(look: Callable[[], T | None], patience: float, what: str) -> T:
+    """Wait for something on the board. It outlasts a restart of the stack."""
+    began, warned, current = time.monotonic(), False, runtime.current()
+    while (found := look()) is None:
+        waited = time.monotonic() - began
+        if waited > patience:
+            raise LongwatchError(f"{what} has not finished in time; it stays on the board.")
+        if (
+            not warned
+            and waited > 2
+            and current.broker.is_private
+            and not Stack.running(current.paths)
+        ):
+            output.aside("Still waiting, though Longwatch is not running.")
+            warned = True
+        time.sleep(min(0.5, 0.02 + waited / 20))
+    return found

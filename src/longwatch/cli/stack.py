@@ -1,0 +1,180 @@
+"""up, down, logs and attach."""
+
+import os
+import shlex
+import sys
+import time
+from collections import deque
+from typing import Annotated
+
+import typer
+
+from longwatch import overview, runtime
+from longwatch.cli import output, status
+from longwatch.cli.output import AsJson, command
+from longwatch.clock import wait_for
+from longwatch.errors import BadInput, NotRunning
+from longwatch.host import files
+from longwatch.host.files import Json
+from longwatch.remote.broker import FILES, GET_REDIS
+from longwatch.runtime import Runtime
+
+commands = typer.Typer()
+
+
+@commands.command()
+def up(
+    detach: Annotated[
+        bool, typer.Option("--detach", "-d", help="Return once it is ready.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run the stack, and the orchestrator with it."""
+    from longwatch.workers import control
+
+    current = runtime.current()
+
+    def announce() -> None:
+        state = _once_settled(current)
+        output.emit(state) if as_json else _welcome(current, state, detach=detach)
+
+    try:
+        control.up(current, detach=detach, echo=not as_json, on_ready=announce)
+    except control.AlreadyRunning as error:
+        if not detach:
+            raise
+        output.emit(overview.status(current)) if as_json else output.say(error)
+
+
+@commands.command()
+def down(
+    everything: Annotated[bool, typer.Option("--all", help="End the agents too.")] = False,
+) -> None:
+    """Stop the stack. The agents live on, and the next `up` adopts them."""
+    from longwatch.config.paths import Paths
+    from longwatch.workers import control
+
+    # Without the settings, so that a broken config.toml cannot keep the stack from stopping.
+    was_running = control.down(Paths.from_environment())
+    output.say("Longwatch has stopped." if was_running else "Longwatch was not running.")
+    if everything:
+        control.end_agents(runtime.current())
+        output.say("No agent is running. The next `up` resumes the conversation and the tickets.")
+    elif was_running:
+        output.say("Its agents work on; `longwatch down --all` ends them too.", dim=True)
+
+
+@commands.command()
+def logs(
+    role: Annotated[str | None, typer.Argument(help="Only this role's, such as pane.")] = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on as it grows.")] = False,
+    lines: Annotated[
+        int, typer.Option("--lines", "-n", min=0, help="How many to begin with.")
+    ] = 100,
+) -> None:
+    """Show the stack's log."""
+    from longwatch.config.load import suggest
+    from longwatch.config.paths import Paths
+
+    roles = ("supervisor", "broker", "beat", "pane", "tickets", "control", "index", "flower")
+    if role and role not in roles:
+        raise BadInput(f"There is no role {role!r}; {suggest(role, roles)}")
+    path = Paths.from_environment().log
+    older, newest = files.Follower(path.with_suffix(".log.1")), files.Follower(path)
+
+    def wanted(found: list[str]) -> list[str]:
+        return [line for line in found if not role or line.split()[2:3] == [role]]
+
+    for line in deque(wanted(older.lines() + newest.lines()), maxlen=lines):
+        output.say(line)
+    if not path.exists():
+        output.aside("There is no log yet; `longwatch up` begins one.")
+    while follow:
+        time.sleep(0.2)
+        for line in wanted(newest.lines()):
+            output.say(line)
+
+
+@commands.command()
+def attach(
+    read_only: Annotated[bool, typer.Option("--read-only", "-r", help="Only watch.")] = False,
+) -> None:
+    """Open the orchestrator's terminal. Leave it with Ctrl-b, then d."""
+    from longwatch.orchestrator import launch
+
+    current = runtime.current()
+    tmux = current.tmux
+    panes = [pane for pane in tmux.panes() if launch.name_in(current, pane.command)]
+    if not panes:
+        raise NotRunning(f"There is no orchestrator to attach to; start it with `{command('up')}`.")
+    if not sys.stdin.isatty():
+        raise BadInput("Attaching needs a terminal; over SSH, use `ssh -t`.")
+    env = dict(os.environ)
+    if env.get("TMUX", "").partition(",")[0] == str(tmux.socket):
+        argv = tmux.command("switch-client", "-t", panes[0].id)
+    else:
+        env.pop("TMUX", None)  # another server's, so nesting is meant
+        argv = tmux.command("attach-session", *(["-r"] if read_only else []), "-t", panes[0].id)
+    os.execvpe(argv[0], argv, env)
+
+
+def _once_settled(current: Runtime) -> Json:
+    """The status, once the orchestrator is up, waiting for the user, or failing."""
+
+    def settled() -> bool:
+        seen = overview.status(current)["orchestrator"]
+        return not seen["enabled"] or bool(seen["detail"]) or seen["state"] in ("idle", "busy")
+
+    wait_for(settled, 25, every=0.05)
+    return overview.status(current)
+
+
+def _welcome(current: Runtime, state: Json, *, detach: bool) -> None:
+    from longwatch.workers import roles
+
+    seen, flower = state["orchestrator"], state["urls"]["flower"]
+    if flower:
+        file = current.paths.flower_password
+        # A password does not belong in a journal.
+        secret = roles.flower_password(current) if sys.stdout.isatty() else f"in {file}"
+        flower = f"{flower} (user {roles.FLOWER_USER}, password {secret})"
+    config = current.paths.config
+    output.say("Longwatch is up.\n", colour="green")
+    rows = [
+        ("Orchestrator", status.describe_orchestrator(seen)),
+        ("Folder", current.workdir if seen["enabled"] else None),
+        ("Tickets", f"up to {current.settings.tickets.max_running} at once"),
+        ("Alerts", "to Telegram" if current.telegram else "kept here; `init` sets up Telegram"),
+        ("Flower", flower),
+        ("Broker", state["broker_url"]),
+        ("Board", current.board),
+        ("Settings", config if config.exists() else f"the defaults; {config} would change them"),
+        ("Log", current.paths.log),
+    ]
+    output.facts(rows, indent="  ")
+    output.say()
+    for note in _notes(current, seen):
+        output.say(note + "\n", colour="yellow")
+    next_steps = [
+        (command("tell --wait " + shlex.quote("Hello")), "talk to the orchestrator"),
+        (command("ticket add " + shlex.quote("Fix the tests")), "give work to a headless agent"),
+        (command("attach"), "watch it work"),
+        (command("down") if detach else "Ctrl-C", "stop Longwatch; the agents work on"),
+    ]
+    output.facts(next_steps if seen["enabled"] else next_steps[1::2], indent="  ")
+    output.say()
+
+
+def _notes(current: Runtime, seen: Json) -> list[str]:
+    notes = []
+    if seen["state"] == "waiting":
+        notes.append(
+            f"The orchestrator is waiting for {seen['detail']}; run `{command('attach')}`."
+        )
+    if current.broker.url == FILES:
+        notes.append(f"For Flower, and for `send_task` from other services, {GET_REDIS}.")
+    if current.without_effect:
+        notes.append(
+            f"These settings do nothing in this version: {', '.join(current.without_effect)}."
+        )
+    return notes

@@ -1,0 +1,83 @@
+"""status."""
+
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from longwatch import overview, runtime
+from longwatch.cli import output
+from longwatch.cli.output import AsJson
+from longwatch.errors import NotRunning
+from longwatch.host.files import Json
+
+commands = typer.Typer()
+
+
+@commands.command()
+def status(
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit 1 when the orchestrator is down or stuck.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show how everything stands."""
+    state = overview.status(runtime.current())
+    output.emit(state) if as_json else _show(state)
+    seen = state["orchestrator"]
+    if check and seen["enabled"] and (seen["state"] == "down" or seen["stuck"]):
+        raise typer.Exit(1)
+    if not state["running"]:
+        raise typer.Exit(NotRunning.exit_code)
+
+
+def describe_orchestrator(seen: Json) -> str:
+    if not seen["enabled"]:
+        return "off (orchestrator.enabled = false)"
+    parts = [seen["state"]]
+    if seen["detail"]:
+        parts.append(f"for {seen['detail']}" if seen["state"] == "waiting" else seen["detail"])
+    if seen["since"]:
+        parts.append(f"since {output.ago(seen['since'])} ago")
+    if seen["pid"]:
+        parts.append(f"pid {seen['pid']}")
+    return ", ".join(parts)
+
+
+def _show(state: Json) -> None:
+    seen = state["orchestrator"]
+    down = f"not running; start it with `{output.command('up')}`"
+    held = seen["held_by"] and state["running"] and state["inbox"]["pending"]
+    output.facts(
+        [
+            (
+                "Longwatch",
+                f"running, pid {state['processes']['supervisor']}" if state["running"] else down,
+            ),
+            ("Orchestrator", describe_orchestrator(seen)),
+            ("Context", _context(seen)),
+            ("Tickets", _counts(state["tickets"])),
+            ("Inbox", _counts(state["inbox"]) + (f" (held: {seen['held_by']})" if held else "")),
+            ("Paused", "\n".join(map(_pause, state["paused"]))),
+            ("Alerts", "\n".join(alert["title"] for alert in state["alerts"])),
+            ("Flower", state["urls"]["flower"]),
+        ]
+    )
+
+
+def _context(seen: Json) -> str | None:
+    tokens, window = seen["context_tokens"], seen["context_window"]
+    if tokens is None:
+        return None
+    return f"{tokens:_} tokens".replace("_", " ") + (f" ({tokens / window:.0%})" if window else "")
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count} {state}" for state, count in counts.items() if count) or "none"
+
+
+def _pause(pause: Json) -> str:
+    until = pause["until"] and runtime.current().local_time(datetime.fromisoformat(pause["until"]))
+    return f"{pause['reason'].replace('_', ' ')}: {pause['detail']}" + (
+        f" (until {until})" if until else ""
+    )

@@ -1,0 +1,136 @@
+"""ticket add, list, show, logs, wait, cancel and retry."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from longwatch import runtime
+from longwatch.cli import inputs, output, ticket_views
+from longwatch.cli.inputs import Timeout
+from longwatch.cli.output import AsJson, Limit
+from longwatch.errors import BadInput
+from longwatch.store.tickets import Ticket, TicketState
+from longwatch.tickets import actions, lookup, request, states
+
+commands = typer.Typer()
+group = typer.Typer(no_args_is_help=True, help="Work for headless agents.")
+commands.add_typer(group, name="ticket")
+
+TicketId = Annotated[int, typer.Argument(metavar="ID")]
+
+
+@group.command(context_settings=output.TAKES_ANY_TEXT)
+def add(
+    title: str,
+    body: Annotated[str | None, typer.Option(help="All that a fresh agent needs to know.")] = None,
+    body_file: Annotated[
+        str | None, typer.Option(metavar="FILE", help='The body, or "-" for standard input.')
+    ] = None,
+    workdir: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Where to work; here by default.")
+    ] = None,
+    profile: Annotated[str | None, typer.Option(help="Who works; worker by default.")] = None,
+    priority: Annotated[int, typer.Option(help="Higher runs first.")] = 0,
+    key: Annotated[str | None, typer.Option(help="A repeat with this key adds nothing.")] = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait, as `ticket wait` does.")] = False,
+    timeout: Timeout = None,
+    as_json: AsJson = False,
+) -> None:
+    """File a ticket."""
+    patience = inputs.seconds(timeout)
+    if body is not None and body_file is not None:
+        raise BadInput("Both --body and --body-file are given; choose one.")
+    fields = {
+        "title": title,
+        "body": inputs.read(body_file, limit=request.BODY_LIMIT) if body_file else body,
+        "workdir": workdir,
+        "profile": profile,
+        "priority": priority,
+        "key": key,
+    }
+    ticket = request.submit(runtime.current(), fields, caller=inputs.caller(), here=Path.cwd())
+    if wait:
+        _wait(ticket.id, patience, as_json)
+    else:
+        _report(ticket, as_json)
+        output.warn_if_down()
+
+
+@group.command("list")
+def list_tickets(
+    state: Annotated[list[TicketState] | None, typer.Option(help="Only these.")] = None,
+    limit: Limit = None,
+    as_json: AsJson = False,
+) -> None:
+    """List tickets, oldest first."""
+    with runtime.current().board.read() as db:
+        found = lookup.latest(db, state or [], limit or (None if as_json else output.SCREENFUL))
+    if as_json:
+        output.emit([lookup.as_json(ticket) for ticket in found])
+    elif found:
+        rows = [(t.id, t.state, t.attempts, output.ago(t.created_at), t.title) for t in found]
+        output.table(("ID", "STATE", "TRIES", "AGE", "TITLE"), rows)
+    else:
+        output.say("No tickets; `longwatch ticket add` files one.")
+
+
+@group.command()
+def show(ticket_id: TicketId, as_json: AsJson = False) -> None:
+    """Show a ticket and its runs."""
+    with runtime.current().board.read() as db:
+        ticket = lookup.in_full(db, lookup.get(db, ticket_id))
+    output.emit(ticket) if as_json else ticket_views.show(ticket)
+
+
+@group.command()
+def logs(
+    ticket_id: TicketId,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until it ends.")] = False,
+    raw: Annotated[bool, typer.Option("--raw", help="The output as it was written.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a ticket's runs said and did."""
+    entries = ticket_views.log(runtime.current(), ticket_id, follow=follow, raw=raw)
+    if as_json:
+        output.emit([entry._asdict() for entry in entries])
+    else:
+        ticket_views.print_log(entries)
+
+
+@group.command("wait")
+def wait_for_ticket(ticket_id: TicketId, timeout: Timeout = None, as_json: AsJson = False) -> None:
+    """Wait for a ticket. Exits 0 when it is done, and 1 when it ends otherwise."""
+    _wait(ticket_id, inputs.seconds(timeout), as_json)
+
+
+@group.command()
+def cancel(ticket_id: TicketId, as_json: AsJson = False) -> None:
+    """Call a ticket off, and end its run."""
+    _report(actions.cancel(runtime.current(), ticket_id, caller=inputs.caller()), as_json)
+
+
+@group.command()
+def retry(ticket_id: TicketId, as_json: AsJson = False) -> None:
+    """Queue a failed, blocked or cancelled ticket again."""
+    _report(actions.retry(runtime.current(), ticket_id, caller=inputs.caller()), as_json)
+
+
+def _wait(ticket_id: int, patience: float, as_json: bool) -> None:
+    def if_ended() -> Ticket | None:
+        with runtime.current().board.read() as db:
+            ticket = lookup.get(db, ticket_id)
+        return None if ticket.state in states.OPEN else ticket
+
+    ticket = inputs.wait(if_ended, patience, f"Ticket {ticket_id}")
+    _report(ticket, as_json)
+    if not as_json and (said := ticket.reason or ticket.summary):
+        output.say(said)
+    raise typer.Exit(0 if ticket.state is TicketState.DONE else 1)
+
+
+def _report(ticket: Ticket, as_json: bool) -> None:
+    if as_json:
+        output.emit(lookup.as_json(ticket))
+    else:
+        output.say(f"Ticket {ticket.id} is {ticket.state}: {ticket.title}")

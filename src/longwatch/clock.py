@@ -1,0 +1,41 @@
+"""Time: reading it, writing it for people and programs, and waiting."""
+
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def utcnow() -> datetime:
+    return datetime.now(UTC)
+
+
+def rfc3339(moment: datetime | None) -> str | None:
+    if moment is None:
+        return None
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def spoken(span: timedelta) -> str:
+    """A span in its two largest units: 45s, 2m, 1h 30m."""
+    left = max(0, round(span.total_seconds()))
+    parts: list[str] = []
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
+        count, left = divmod(left, size)
+        if count or parts:
+            parts.append(f"{count}{unit}" if count else "")
+    return " ".join(parts[:2]).strip() or "0s"
+
+
+def doubled(first: timedelta, times: int, *, most: timedelta) -> timedelta:
+    return min(first * (1 << max(0, min(times, 20))), most)
+
+
+def wait_for(look: Callable[[], T], seconds: float, *, every: float = 0.02) -> T:
+    """Look until the answer is truthy or time runs out, and return the last answer."""
+    deadline = time.monotonic() + seconds
+    while not (answer := look()) and time.monotonic() < deadline:
+        time.sleep(every)
+    return answer

@@ -1,0 +1,1 @@
+"""Settings, and where Longwatch keeps its files."""

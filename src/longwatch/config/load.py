@@ -1,0 +1,156 @@
+"""Merges config.toml with the environment, and turns what is wrong into one sentence."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+from pydantic_settings import EnvSettingsSource, SettingsError
+
+from longwatch.config.settings import Settings
+from longwatch.config.text import read_text
+from longwatch.errors import BadInput
+
+# Names kept for features that this version lacks. They load, and are reported as having no effect.
+RESERVED = (
+    "context",
+    "jobs",
+    "notify",
+    "orchestrator.remote_control",
+    "peers",
+    "pressure",
+    "projects",
+    "recall",
+    "telegram.commands",
+    "tickets.hold_at_usage",
+    "web",
+)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    settings: Settings
+    without_effect: list[str]
+
+
+def load(path: Path) -> Loaded:
+    return parse(read_text(path) if path.exists() else "", path.name)
+
+
+def parse(text: str, name: str) -> Loaded:
+    values = _merged(_from_toml(text, name), _from_environment())
+    without_effect = [key for key in RESERVED if _pop(values, key)]
+    try:
+        return Loaded(Settings(**values), without_effect)
+    except ValidationError as error:
+        raise BadInput(_explain(error.errors()[0], name)) from None
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The end of a sentence about an unknown name."""
+    known = sorted(known)
+    nearest = difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.5)
+    return f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(known)}."
+
+
+def _from_toml(text: str, name: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r"line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1] if place else ""
+        if re.search("[\u201c\u201d\u2018\u2019]", line):
+            hint = 'replace its curly quotes with "'
+        elif odd := re.search("[\u00a0\u200b\ufeff]", line):
+            hint = f"remove the invisible character U+{ord(odd[0]):04X}"
+        else:
+            hint = 'write each setting as key = "value"'
+        raise BadInput(f"{name} is not valid TOML: {error}; {hint}.") from None
+
+
+def _from_environment() -> dict[str, Any]:
+    sections = {*Settings.model_fields, *RESERVED}
+    for variable in os.environ:
+        found = re.match(r"LONGWATCH_(\w+?)__", variable)
+        if found and found[1].lower() not in sections:
+            raise BadInput(f"{variable} names no section; {suggest(found[1], sections)}")
+    try:
+        values = EnvSettingsSource(Settings)()
+    except SettingsError as error:
+        raise BadInput(
+            f"In a LONGWATCH_ variable, write a list or table as JSON ({error})."
+        ) from None
+    # The library folds names to lower case, but those under agent.env are themselves variables.
+    for variable in os.environ:
+        if (name := variable.removeprefix("LONGWATCH_AGENT__ENV__")) != variable:
+            env = values.setdefault("agent", {}).setdefault("env", {})
+            env.pop(name.lower(), None)
+            env[name] = os.environ[variable]
+    return values
+
+
+def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in over.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merged(base[key], value) if both else value
+    return merged
+
+
+def _pop(values: dict[str, Any], dotted: str) -> bool:
+    section, _, key = dotted.rpartition(".")
+    table = values.get(section) if section else values
+    return isinstance(table, dict) and table.pop(key, None) is not None
+
+
+def _explain(error: ErrorDetails, file: str) -> str:
+    place = [part for part in error["loc"] if isinstance(part, str)]
+    key = ".".join(place)
+    variable = "LONGWATCH_" + "__".join(place).upper()
+    source = variable if variable in os.environ else file
+    if error["type"] == "extra_forbidden":
+        return f"{source}: {key} is not a setting; {_nearest(place)}"
+    value = error["input"]
+    shown = "" if isinstance(value, dict) or key.endswith("_url") else f" ({value!r})"
+    problem = {
+        "model_type": f"must be a section, written [{key}]",
+        "list_type": 'must be a list, such as ["a", "b"]',
+        "too_short": "must not be empty",
+        "zoneinfo_str": 'must be a time zone, such as "Africa/Johannesburg"',
+    }.get(error["type"]) or re.sub(r"^\w+ should", "must", error["msg"])
+    return f"{source}: {key}{shown} {problem.removeprefix('Value error, ')}."
+
+
+def _nearest(place: list[str]) -> str:
+    known = known_keys(Settings)
+    if place[0] == "profiles":
+        known = [key.replace("NAME", place[1]) for key in known]
+    if misplaced := [key for key in known if key.endswith(f".{place[-1]}")]:
+        return suggest(".".join(place), misplaced)
+    prefix = "".join(f"{part}." for part in place[:-1])
+    names = {key.removeprefix(prefix).split(".")[0] for key in known if key.startswith(prefix)}
+    return suggest(place[-1], names).replace("did you mean ", f"did you mean {prefix}")
+
+
+def known_keys(model: type[BaseModel]) -> list[str]:
+    """Every dotted key. NAME stands for a table that the user names."""
+    keys = []
+    for name, field in model.model_fields.items():
+        named = get_args(field.annotation)[-1:]
+        if _is_section(field.annotation):
+            keys += [f"{name}.{key}" for key in known_keys(field.annotation)]  # type: ignore[arg-type]
+        elif named and _is_section(named[0]):
+            keys += [f"{name}.NAME.{key}" for key in known_keys(named[0])]
+        else:
+            keys.append(name)
+    return keys
+
+
+def _is_section(kind: object) -> bool:
+    return isinstance(kind, type) and issubclass(kind, BaseModel)

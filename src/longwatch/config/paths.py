@@ -1,0 +1,98 @@
+"""Where everything lies: one folder when LONGWATCH_HOME is set, the XDG folders otherwise."""
+
+import hashlib
+import os
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from longwatch.errors import BadInput, LongwatchError
+
+SOCKET_PATH_LIMIT = 100  # bytes; the kernel takes 107
+
+
+@dataclass(frozen=True)
+class Paths:
+    config_dir: Path
+    data: Path
+    state: Path
+
+    @classmethod
+    def from_environment(cls) -> "Paths":
+        if home := os.environ.get("LONGWATCH_HOME"):
+            return cls.inside(Path(home))
+        dirs = platformdirs.PlatformDirs("longwatch")
+        return cls(dirs.user_config_path, dirs.user_data_path, dirs.user_state_path)
+
+    @classmethod
+    def inside(cls, home: Path) -> "Paths":
+        home = home.expanduser().resolve()
+        return cls(home, home, home)
+
+    @property
+    def identity(self) -> str:
+        """Tells this installation's panes and sockets from another's."""
+        return hashlib.sha256(os.fsencode(self.data.resolve())).hexdigest()[:12]
+
+    @property
+    def config(self) -> Path:
+        return self.config_dir / "config.toml"
+
+    @property
+    def board(self) -> Path:
+        return self.data / "board.sqlite3"
+
+    @property
+    def workspace(self) -> Path:
+        return self.data / "workspace"
+
+    @property
+    def runs(self) -> Path:
+        return self.data / "runs"
+
+    @property
+    def flower_password(self) -> Path:
+        return self.data / "flower-password"
+
+    @property
+    def log(self) -> Path:
+        return self.state / "logs" / "longwatch.log"
+
+    @property
+    def live(self) -> Path:
+        """Locks, sockets and other files that matter only to living processes."""
+        return self.state / "live"
+
+    def heartbeat(self, role: str) -> Path:
+        return self.live / f"{Path(role).name}.heartbeat"
+
+    def socket(self, name: str) -> Path:
+        path = self.live / name
+        if len(os.fsencode(path)) < SOCKET_PATH_LIMIT and _fits_in_a_url(path):
+            return path
+        # Not TMPDIR: it differs between shells, and every process must find the same socket.
+        return _private(Path(f"/tmp/longwatch-{os.getuid()}-{self.identity}")) / name
+
+    def create(self) -> None:
+        for folder in (self.data, self.state, self.runs, self.live, self.log.parent):
+            try:
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            except OSError as error:
+                raise BadInput(
+                    f"Cannot make the folder {folder} ({error.strerror}); "
+                    "choose another home with --home."
+                ) from None
+
+
+def _fits_in_a_url(path: Path) -> bool:
+    return all(char.isascii() and (char.isalnum() or char in "/._-") for char in str(path))
+
+
+def _private(folder: Path) -> Path:
+    folder.mkdir(mode=0o700, exist_ok=True)
+    found = folder.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise LongwatchError(f"{folder} is not a private folder of yours; remove it.")
+    return folder

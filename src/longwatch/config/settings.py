@@ -1,0 +1,159 @@
+"""Every setting and its default. docs/settings.md explains them."""
+
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from longwatch.config.units import Delay, Duration, FullPath
+
+Autonomy = Literal["edit", "develop", "full"]
+PermissionMode = Literal["acceptEdits", "auto", "bypassPermissions", "manual", "dontAsk", "plan"]
+Port = Annotated[int, Field(ge=1, le=65535)]
+
+BUILT_IN_PROFILES = ("orchestrator", "worker", "readonly")
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class Agent(Section):
+    command: list[str] = Field(default=["claude"], min_length=1)
+    autonomy: Autonomy = "develop"
+    pass_env: list[str] = []
+    env: dict[str, str] = {}
+
+
+class Orchestrator(Section):
+    enabled: bool = True
+    workdir: FullPath | None = None
+    tmux_socket: str | None = Field(default=None, min_length=1)
+    session: str = "longwatch"
+    # Lower, and a person who stepped out loses their question; higher, and the inbox waits.
+    stuck_after: Duration = timedelta(minutes=10)
+
+    @field_validator("session")
+    @classmethod
+    def _tmux_takes_it(cls, name: str) -> str:
+        if not name.replace("-", "").replace("_", "").isalnum():
+            raise ValueError('must be made of letters, digits, "-" and "_"')
+        return name
+
+
+class Tickets(Section):
+    # Each Claude run takes 250-500 MB. Higher, and a small server swaps; lower, and work queues.
+    max_running: int = Field(default=3, ge=1, le=256)
+    max_attempts: int = Field(default=3, ge=1)
+    retry_delay: Delay = timedelta(seconds=30)
+    timeout: Duration = timedelta(hours=2)
+    # The CLI waits five minutes on a silent API before it retries, so stay well above that.
+    stall_after: Duration = timedelta(minutes=15)
+    roots: list[FullPath] = []
+
+
+class Pauses(Section):
+    # The gap doubles. A refused probe is free, but each one starts the CLI.
+    probe_after: Duration = timedelta(seconds=15)
+
+
+class Profile(Section):
+    kind: Literal["claude", "command"] = "claude"
+    command: list[str] = []
+    permission_mode: PermissionMode | None = None
+    allow: list[str] = []
+    deny: list[str] = []
+    model: str | None = None
+    settings: dict[str, Any] = {}
+    args: list[str] = []
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        if self.kind == "claude" and self.command:
+            raise ValueError('has a command, so it needs kind = "command"')
+        if self.kind == "command" and not self.command:
+            raise ValueError('needs a command, such as command = ["codex", "exec", "-"]')
+        if self.kind == "command" and (other := self.model_fields_set - {"kind", "command"}):
+            raise ValueError(f"runs a command, which cannot take {min(other)}; remove that key")
+        return self
+
+
+class Supervisor(Section):
+    # Lower, and a worker on a swapping machine is replaced for nothing; higher, and work waits.
+    deaf_after: Duration = timedelta(seconds=45)
+    log_bytes: int = Field(default=5_000_000, ge=1000)
+
+
+class Flower(Section):
+    enabled: bool = True
+    port: Port = 5555
+
+
+class Telegram(Section):
+    token_file: FullPath | None = None
+    chat_id: str | None = None
+    api_url: str = "https://api.telegram.org"
+
+    @model_validator(mode="after")
+    def _both_or_neither(self) -> Self:
+        if (self.token_file is None) != (self.chat_id is None):
+            raise ValueError("needs both token_file and chat_id")
+        return self
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="LONGWATCH_",
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        extra="forbid",
+        frozen=True,
+    )
+
+    timezone: ZoneInfo | None = None
+    database_url: str | None = None
+    broker_url: str | None = None
+    agent: Agent = Agent()
+    orchestrator: Orchestrator = Orchestrator()
+    tickets: Tickets = Tickets()
+    pauses: Pauses = Pauses()
+    profiles: dict[str, Profile] = Field(default={}, validate_default=True)
+    supervisor: Supervisor = Supervisor()
+    flower: Flower = Flower()
+    telegram: Telegram = Telegram()
+
+    @field_validator("profiles")
+    @classmethod
+    def _with_built_ins(cls, profiles: dict[str, Profile]) -> dict[str, Profile]:
+        profiles = dict.fromkeys(BUILT_IN_PROFILES, Profile()) | profiles
+        for name in ("orchestrator", "readonly"):
+            if profiles[name].kind != "claude":
+                raise ValueError(f"cannot make {name} a command; give that profile a new name")
+        return profiles
+
+    @field_validator("database_url")
+    @classmethod
+    def _a_known_database(cls, url: str | None) -> str | None:
+        if url and not url.startswith(("sqlite:///", "postgres://", "postgresql")):
+            raise ValueError("must start with postgresql:// or sqlite:///")
+        return url
+
+    @field_validator("broker_url")
+    @classmethod
+    def _a_known_broker(cls, url: str | None) -> str | None:
+        if url and not url.startswith(("redis://", "rediss://", "redis+socket://")):
+            raise ValueError("must start with redis://, rediss:// or redis+socket://")
+        return url
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return (init_settings,)  # the loader has merged the file and the environment

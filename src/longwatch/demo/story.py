@@ -1,0 +1,153 @@
+"""The demo's story. Everything that it says has happened is read back from the running stack."""
+
+import contextlib
+import shlex
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from rich.console import Console
+
+from longwatch import overview
+from longwatch.clock import wait_for
+from longwatch.demo import script
+from longwatch.demo.model import Model
+from longwatch.demo.sandbox import Sandbox, find_claude
+from longwatch.errors import LongwatchError
+from longwatch.host.files import Json
+from longwatch.host.processes import Process
+from longwatch.tickets import lookup, request
+
+T = TypeVar("T")
+
+CAP = 2
+console = Console(highlight=False, markup=False, soft_wrap=True)
+
+
+def play(*, stay: bool) -> None:
+    find_claude()
+    for program in ("tmux", "git", "make"):
+        if not shutil.which(program):
+            raise LongwatchError(f"The demo needs {program}; install it, or run `make demo`.")
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda *_: sys.exit(1))  # and so clean up
+
+    console.print("Longwatch demo", style="bold")
+    console.print("The stack, tmux and Claude Code are real. The model is scripted, and runs here:")
+    console.print("no account is used, and nothing of yours is read or changed.")
+    with Model(script.answer) as model:
+        box = Sandbox(Path(tempfile.mkdtemp(prefix="longwatch-demo-")).resolve(), model.url)
+        try:
+            box.configure(tickets={"max_running": CAP})
+            script.make_project(box)
+            for number, (title, scene) in enumerate(SCENES, start=1):
+                console.print(f"\n{number}. {title}", style="bold cyan")
+                scene(box)
+            if stay:
+                _stay(box)
+        finally:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            box.clean_up()
+    console.print("\nThe demo has cleaned up. For real use: `longwatch init`, then `longwatch up`.")
+
+
+def _start(box: Sandbox) -> None:
+    _typed("up --detach")
+    state = box.ask("up", "--detach")
+    seen = _until(lambda: _if_idle(box), "the orchestrator to start")
+    _line(f"Running: {', '.join(state['processes'])}.")
+    _line(f"The orchestrator is {seen['state']} in tmux, as process {seen['pid']}.")
+
+
+def _talk(box: Sandbox) -> None:
+    _tell(box, "The release is on Friday.")
+
+
+def _tickets(box: Sandbox) -> None:
+    for task in script.TASKS:
+        _typed(f"ticket add {shlex.quote(task.title)}")
+        request.submit(box.runtime, {"title": task.title}, caller=request.CLI, here=box.project)
+    board, states, most = box.runtime.board, dict[int, str](), 0
+
+    def all_ended() -> bool:
+        nonlocal most
+        with board.read() as db:
+            tickets = lookup.latest(db, [], None)
+        running = sum(ticket.state == "running" for ticket in tickets)
+        most = max(most, running)
+        for ticket in sorted(tickets, key=lambda ticket: ticket.state == "running"):
+            if states.get(ticket.id) != ticket.state != "queued":
+                states[ticket.id] = ticket.state
+                said = ticket.reason or ticket.summary or ticket.title
+                _line(f"Ticket {ticket.id} {ticket.state:<8} {said}")
+        return all(ticket.finished_at for ticket in tickets)
+
+    _until(all_ended, "the tickets to finish")
+    if set(states.values()) != {"done"}:
+        raise LongwatchError("A ticket of the demo did not succeed; its reason is above.")
+    _line(f"The most that ran at once: {most}. The project's history is now:")
+    for commit in box.git("log", "--format=%h %s").splitlines():
+        _line(f"  {commit}")
+
+
+def _kill(box: Sandbox) -> None:
+    before = _until(lambda: _if_idle(box), "the orchestrator to be idle")
+    console.print(f"   $ kill -9 {before['pid']}", style="bold")
+    began = time.monotonic()
+    if agent := Process.find(before["pid"]):
+        agent.send(signal.SIGKILL)
+    after = _until(lambda: _if_idle(box, other_than=before["pid"]), "the orchestrator to return")
+    _line(f"It was back after {time.monotonic() - began:.1f} s, as process {after['pid']}.")
+    _tell(box, "When is the release?")
+    for alert in _until(lambda: box.ask("alerts"), "the alert"):
+        _line(f"The alert for your phone: {alert['title']}")
+
+
+SCENES: tuple[tuple[str, Callable[[Sandbox], None]], ...] = (
+    ("The stack starts, and the orchestrator with it", _start),
+    ("A message is delivered, and answered", _talk),
+    (f"{len(script.TASKS)} tickets change real files, under a cap of {CAP}", _tickets),
+    ("The orchestrator is killed, and comes back with its conversation", _kill),
+)
+
+
+def _stay(box: Sandbox) -> None:
+    program = shlex.quote(str(Path(sys.executable).with_name("longwatch")))
+    console.print("\nIt stays up for you to explore. In another terminal:", style="bold cyan")
+    _line(f"alias lw={shlex.quote(f'{program} --home {box.home}')}")
+    for words in ("status", "attach", "ticket logs 1", "tell --wait 'When is the release?'"):
+        _line(f"lw {words}")
+    if flower := box.ask("status")["urls"]["flower"]:
+        password = box.paths.flower_password.read_text().strip()
+        _line(f"Flower: {flower} (user longwatch, password {password})")
+    with contextlib.suppress(KeyboardInterrupt, EOFError):
+        console.input("\nPress Enter to stop and clean up. ")
+
+
+def _tell(box: Sandbox, text: str) -> None:
+    _typed(f"tell --wait {shlex.quote(text)}")
+    _line(box.ask("tell", "--wait", "--timeout", "60s", text)["answer"], style="green")
+
+
+def _if_idle(box: Sandbox, other_than: int | None = None) -> Json | None:
+    seen: Json = overview.status(box.runtime)["orchestrator"]
+    return seen if seen["state"] == "idle" and seen["pid"] != other_than else None
+
+
+def _until(look: Callable[[], T | None], what: str) -> T:
+    if found := wait_for(look, 90, every=0.05):
+        return found
+    raise LongwatchError(f"The demo gave up waiting for {what}; please report this.")
+
+
+def _typed(words: str) -> None:
+    console.print(f"   $ longwatch {words}", style="bold")
+
+
+def _line(text: str, style: str | None = None) -> None:
+    console.print(f"   {text}", style=style)

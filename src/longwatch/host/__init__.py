@@ -1,0 +1,1 @@
+"""Adapters for this machine: processes, files, locks, git and tmux."""

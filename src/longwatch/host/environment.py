@@ -1,0 +1,41 @@
+"""The environment that agents get: built from an allow-list, never inherited."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from longwatch.config.settings import Agent
+
+_BASICS = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ", "TMPDIR")
+_FOLDERS = ("XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+_ACCESS = (
+    *_PROXIES,
+    *(name.lower() for name in _PROXIES),
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "SSH_AUTH_SOCK",
+    "CLAUDE_CONFIG_DIR",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+)
+
+
+def basic() -> dict[str, str]:
+    """Enough for tmux and its shells, with nothing secret."""
+    names = {*_BASICS, *_FOLDERS, "TMUX_TMPDIR"}
+    found = {k: v for k, v in os.environ.items() if k in names or k.startswith("LC_")}
+    return {"PATH": os.defpath, "HOME": str(Path.home()), "LANG": "C.UTF-8"} | found
+
+
+def for_agents(agent: Agent) -> dict[str, str]:
+    passed = {name: os.environ[name] for name in (*_ACCESS, *agent.pass_env) if name in os.environ}
+    env = basic()
+    env.pop("TMUX_TMPDIR", None)
+    return env | passed | agent.env
+
+
+def find_program(name: str, env: Mapping[str, str]) -> str | None:
+    found = shutil.which(os.path.expanduser(name), path=env["PATH"])  # noqa: PTH111
+    return str(Path(found).absolute()) if found else None

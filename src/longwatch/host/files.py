@@ -1,0 +1,85 @@
+"""Small files that other processes read while they are being replaced."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def write(path: Path, text: str, *, mode: int = 0o600) -> None:
+    """Replace a file in one step, so that no reader sees half of it."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
+    try:
+        with os.fdopen(descriptor, "w", encoding="utf-8", errors="replace") as file:
+            os.fchmod(descriptor, mode)
+            file.write(text)
+        Path(draft).replace(path)
+    except BaseException:
+        Path(draft).unlink(missing_ok=True)
+        raise
+
+
+def write_json(path: Path, value: Json) -> None:
+    write(path, json.dumps(value, indent=2) + "\n")
+
+
+def parse_json(raw: bytes) -> Json:
+    """The object in some bytes, or an empty one."""
+    try:
+        value = json.loads(raw)
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def read_json(path: Path) -> Json:
+    """The object in a file; empty when the file is missing or torn."""
+    try:
+        return parse_json(path.read_bytes())
+    except OSError:
+        return {}
+
+
+def size(path: Path | None) -> int:
+    try:
+        return path.stat().st_size if path else 0
+    except FileNotFoundError:
+        return 0
+
+
+def tail(path: Path, limit: int) -> str:
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, size(path) - limit))
+            return file.read(limit).decode(errors="replace")
+    except FileNotFoundError:
+        return ""
+
+
+class Follower:
+    """Hands out the lines that a growing file has gained, also after it is rotated."""
+
+    def __init__(self, path: Path, offset: int = 0) -> None:
+        self._path = path
+        self._offset = offset
+        self._inode: int | None = None
+
+    def lines(self, *, final: bool = False) -> list[str]:
+        """Whole lines; with ``final``, an unfinished last one too."""
+        try:
+            with self._path.open("rb") as file:
+                inode = os.fstat(file.fileno()).st_ino
+                if self._inode not in (None, inode):
+                    self._offset = 0
+                self._inode = inode
+                file.seek(self._offset)
+                raw = file.read()
+        except FileNotFoundError:
+            return []
+        if not final:
+            raw = raw[: raw.rfind(b"\n") + 1]
+        self._offset += len(raw)
+        return raw.decode(errors="replace").removesuffix("\n").split("\n") if raw else []

@@ -1,0 +1,37 @@
+"""Reads a repository's state. A folder that is no repository gives empty answers."""
+
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Git:
+    folder: Path
+    env: Mapping[str, str]
+
+    def ask(self, *args: str) -> str:
+        try:
+            done = subprocess.run(
+                # Without optional locks, looking never makes an agent's own git command fail.
+                ["git", "--no-optional-locks", "-C", str(self.folder), *args],
+                env=self.env,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=10,
+            )
+        except (OSError, subprocess.TimeoutExpired):
+            return ""
+        return done.stdout.decode(errors="replace").rstrip() if done.returncode == 0 else ""
+
+    def head(self) -> str | None:
+        return self.ask("rev-parse", "--verify", "--quiet", "HEAD") or None
+
+    def branch(self) -> str | None:
+        return self.ask("branch", "--show-current") or None
+
+    def commits_since(self, base: str | None) -> list[str]:
+        """Oldest first; the newest hundred at most."""
+        span = f"{base}..HEAD" if base else "HEAD"
+        return self.ask("rev-list", "--reverse", "--max-count=100", span).split()

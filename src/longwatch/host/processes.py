@@ -1,0 +1,149 @@
+"""Finds and signals our own processes, and never a stranger that was given a used pid."""
+
+import contextlib
+import ctypes
+import functools
+import os
+import re
+import signal
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from longwatch.clock import wait_for
+
+_PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
+
+
+@functools.cache
+def _boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
+@dataclass(frozen=True)
+class Process:
+    boot: str
+    pid: int
+    start: int  # clock ticks after boot
+
+    @classmethod
+    def find(cls, pid: int) -> "Process | None":
+        try:
+            fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+        except OSError:
+            return None
+        if not fields or fields[0] in (b"Z", b"X"):
+            return None
+        return cls(_boot_id(), pid, int(fields[19]))
+
+    @classmethod
+    def if_alive(cls, text: str | None) -> "Process | None":
+        """The process that ``str`` once described, unless it has ended."""
+        if not text:
+            return None
+        process = cls.find(int(text.split(":")[1]))
+        return process if str(process) == text else None
+
+    def __str__(self) -> str:
+        return f"{self.boot}:{self.pid}:{self.start}"
+
+    @property
+    def alive(self) -> bool:
+        return self.find(self.pid) == self
+
+    def watch(self) -> int | None:
+        """A descriptor that turns readable at the process's end; None if that cannot be had."""
+        try:
+            descriptor = os.pidfd_open(self.pid)
+        except (OSError, AttributeError):
+            return None
+        if self.alive:
+            return descriptor
+        os.close(descriptor)
+        return None
+
+    def send(self, number: signal.Signals) -> None:
+        descriptor = self.watch()
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if descriptor is not None:
+                signal.pidfd_send_signal(descriptor, number)
+            elif self.alive:
+                os.kill(self.pid, number)
+        if descriptor is not None:
+            os.close(descriptor)
+
+    def descendants(self) -> list["Process"]:
+        """Parents come before their children."""
+        try:
+            return _living(c.pid for c in psutil.Process(self.pid).children(recursive=True))
+        except psutil.Error:
+            return []
+
+
+def end(processes: Iterable[Process], *, grace: float) -> None:
+    """Ask them to stop, and kill those that have not within ``grace`` seconds."""
+    processes = list(processes)
+    for number, patience in ((signal.SIGTERM, grace), (signal.SIGKILL, 5.0)):
+        for process in processes:
+            process.send(number)
+        if wait_for(lambda: not any(p.alive for p in processes), patience, every=0.005):
+            return
+
+
+def tagged(variable: str, value: str) -> list[Process]:
+    """Processes that were started with this in their environment."""
+    entry = f"{variable}={value}".encode()
+    return _matching(lambda proc: entry in (proc / "environ").read_bytes().split(b"\0"))
+
+
+def heirs(lock: Path) -> list[Process]:
+    """Processes that inherited this lock, which finds those that cleared their environment."""
+    target = str(lock.resolve())
+
+    def inherited(link: Path) -> bool:
+        with contextlib.suppress(OSError):
+            if str(link.readlink()) == target:
+                info = (link.parent.with_name("fdinfo") / link.name).read_text()
+                flags = int(re.findall(r"flags:\s*(\d+)", info)[0], 8)
+                # Longwatch's own descriptors, and a curious person's, fail one of these.
+                return "lock:" in info and not flags & os.O_CLOEXEC
+        return False
+
+    return _matching(lambda proc: any(inherited(link) for link in (proc / "fd").iterdir()))
+
+
+def _matching(test: Callable[[Path], bool]) -> list[Process]:
+    found = []
+    # Identify first, so that a pid reused during the test fails the check before any signal.
+    for process in _living(psutil.pids()):
+        with contextlib.suppress(OSError):
+            if process.pid != os.getpid() and test(Path(f"/proc/{process.pid}")):
+                found.append(process)
+    return found
+
+
+def _living(pids: Iterable[int]) -> list[Process]:
+    return [process for pid in pids if (process := Process.find(pid))]
+
+
+def die_with(parent: int) -> None:
+    # SIGKILL, because a busy worker outlives SIGTERM.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+    if os.getppid() != parent:
+        os._exit(1)
+
+
+def rename(name: str) -> None:
+    """Set the name that top shows."""
+    ctypes.CDLL(None).prctl(_PR_SET_NAME, name.encode()[:15], 0, 0, 0)
+
+
+def describe_exit(code: int) -> str:
+    """A return code in words; a negative one is a signal."""
+    if code >= 0:
+        return f"exited with code {code}"
+    with contextlib.suppress(ValueError):
+        return f"was killed by {signal.Signals(-code).name}"
+    return f"was killed by signal {-code}"

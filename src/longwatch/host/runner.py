@@ -1,0 +1,190 @@
+"""Owns one run from start to exit file. Run as a script, on the standard library alone.
+
+It outlives the worker that started it, so it needs no broker and no database: it reads
+``spec.json`` and ``stop`` in the run's folder, and writes the output and ``exit.json`` there.
+"""
+
+import contextlib
+import ctypes
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+Json = dict[str, Any]
+
+TICK = 0.2
+GRACE = 3.0  # from SIGTERM to SIGKILL
+LINGER = 3.0  # how long an agent may stay after its result
+OUTPUT_LIMIT = 512 << 20
+WORKING_SHARE = 0.02  # of a core; an idle program's timers stay below it
+PR_SET_CHILD_SUBREAPER = 36
+
+
+class Member(NamedTuple):
+    pid: int
+    session: int
+    ticks: int
+
+
+def family() -> list[Member]:
+    """Every living descendant. Orphans come back to a subreaper, so none is missed."""
+    children: dict[int, list[Member]] = {}
+    for entry in os.scandir("/proc"):
+        if entry.name.isdigit():
+            with contextlib.suppress(OSError, IndexError):
+                stat = Path(entry.path, "stat").read_bytes().rpartition(b")")[2].split()
+                if stat[0] != b"Z" or int(stat[17]) > 1:  # a zombie's threads can live on
+                    member = Member(int(entry.name), int(stat[3]), sum(map(int, stat[11:15])))
+                    children.setdefault(int(stat[1]), []).append(member)
+    found = children.pop(os.getpid(), [])
+    for member in found:
+        found += children.pop(member.pid, [])
+    return found
+
+
+class Step:
+    """One program of the run."""
+
+    def __init__(self, folder: Path, spec: Json, step: Json, lock: int) -> None:
+        self.folder, self.spec, self.step = folder, spec, step
+        self.output, self.errors = folder / step["output"], folder / step["errors"]
+        source = folder / step["input"] if step["input"] else Path(os.devnull)
+        with source.open("rb") as i, self.output.open("ab") as o, self.errors.open("ab") as e:
+            self.process = subprocess.Popen(
+                step["argv"], cwd=spec["cwd"], stdin=i, stdout=o, stderr=e, pass_fds=[lock]
+            )
+        self.moved_at = self.wrote_at = self.sampled_at = time.monotonic()
+        self.size = self.searched = self.ticks = self.open_calls = 0
+        self.traces: object = None
+        self.has_result = False
+
+    def watch(self, deadline: float) -> str | None:
+        """Wait for the program to exit, or return the reason to end it."""
+        exits = []
+        with contextlib.suppress(OSError, AttributeError):
+            exits.append(os.pidfd_open(self.process.pid))
+        while True:
+            select.select(exits, [], [], TICK)
+            if self.reap():
+                return None
+            if reason := self.reason_to_end(time.monotonic(), deadline):
+                return reason
+
+    def reap(self) -> bool:
+        """Collect every child that has ended, and say whether the program is among them."""
+        with contextlib.suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self.process.pid:
+                    self.process.returncode = os.waitstatus_to_exitcode(ended[1])
+        return self.process.returncode is not None
+
+    def reason_to_end(self, now: float, deadline: float) -> str | None:
+        size = self.output.stat().st_size + self.errors.stat().st_size
+        if size != self.size:
+            self.size, self.moved_at, self.wrote_at = size, now, now
+            self.read_stream()
+        if now - self.sampled_at >= min(5, self.spec["stall_after"] / 4) and self.is_working(now):
+            self.moved_at = now
+        if (self.folder / "stop").exists():
+            return "stopped"
+        if now - self.wrote_at > LINGER and self.has_result:
+            return "lingered"
+        if size > OUTPUT_LIMIT:
+            return "flooded"
+        if now > deadline:
+            return "timeout"
+        return "stalled" if now - self.moved_at > self.spec["stall_after"] else None
+
+    def is_working(self, now: float) -> bool:
+        members, written, in_a_call = family(), [], False
+        if agent := self.step["agent"]:
+            # An agent burns a little CPU while it hangs, so only its children count.
+            members = [member for member in members if member.pid != self.process.pid]
+            # A shell call may wait quietly. It has a session, and a time limit, of its own.
+            in_a_call = self.open_calls > 0 and any(m.session != os.getsid(0) for m in members)
+            with contextlib.suppress(OSError):
+                root = Path(agent["transcripts"])
+                written = [p.stat().st_size for glob in agent["globs"] for p in root.glob(glob)]
+        ticks, traces = sum(m.ticks for m in members), ({m.pid for m in members}, written)
+        share = (ticks - self.ticks) / os.sysconf("SC_CLK_TCK") / (now - self.sampled_at)
+        working = in_a_call or share > WORKING_SHARE or traces != self.traces
+        self.ticks, self.traces, self.sampled_at = ticks, traces, now
+        return working
+
+    def read_stream(self) -> None:
+        if not (agent := self.step["agent"]):
+            return
+        with self.output.open("rb") as file:
+            file.seek(self.searched)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    break
+                self.searched += len(line)
+                self.open_calls += line.count(agent["opens_call"].encode())
+                self.open_calls -= line.count(agent["closes_call"].encode())
+                with contextlib.suppress(ValueError, AttributeError, RecursionError):
+                    self.has_result |= json.loads(line).get("type") == agent["result_type"]
+
+    def end_family(self) -> None:
+        started = time.monotonic()
+        asked: set[int] = set()
+        while members := family():
+            waited = time.monotonic() - started
+            if waited > GRACE + 30:
+                break  # not ours to kill, or stuck in the kernel; the lock it holds still protects
+            for member in members:
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    if waited > GRACE:
+                        os.kill(member.pid, signal.SIGKILL)
+                    elif member.pid not in asked:
+                        os.kill(member.pid, signal.SIGTERM)
+                asked.add(member.pid)
+            time.sleep(0.02)
+        self.reap()
+
+
+def run(folder: Path, lock: int) -> Json:
+    spec = json.loads((folder / "spec.json").read_bytes())
+    deadline = time.monotonic() + spec["timeout"]
+    results: Json = {}
+    for step in spec["steps"]:
+        try:
+            program = Step(folder, spec, step, lock)
+        except OSError as error:
+            results[step["name"]] = {"code": None, "ended": "unstartable", "error": str(error)}
+            break
+        try:
+            ended = program.watch(deadline)
+        finally:
+            program.end_family()
+        results[step["name"]] = {"code": program.process.returncode, "ended": ended}
+        if ended != "lingered" and (ended or program.process.returncode):
+            break
+    return {"version": 1, "steps": results}
+
+
+def main(folder: Path, lock: int) -> None:
+    if os.fork():
+        os._exit(0)  # so that the worker has no child to collect
+    os.setsid()
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    with contextlib.suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("500")  # the kernel takes runs first
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: (folder / "stop").touch())
+    outcome = run(folder, lock)
+    with (folder / "exit.draft").open("w") as draft:
+        json.dump(outcome, draft)
+        draft.flush()
+        os.fsync(draft.fileno())
+    (folder / "exit.draft").replace(folder / "exit.json")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), int(sys.argv[2]))

@@ -1,0 +1,1 @@
+"""The long-lived agent in tmux: kept alive, fed from its inbox, and watched."""

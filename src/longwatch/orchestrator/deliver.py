@@ -1,0 +1,91 @@
+"""Gives the orchestrator the messages that are due, when it can take them."""
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from longwatch.alerts import record as alerts
+from longwatch.clock import spoken, utcnow
+from longwatch.orchestrator import digest, inbox, keyboard
+from longwatch.orchestrator.visit import Visit
+from longwatch.runs import pauses
+from longwatch.runtime import Runtime
+from longwatch.store.inbox import Delivery, Message, MessageState, Purpose
+from longwatch.store.orchestrator import Orchestrator, State
+from longwatch.store.pauses import Cause
+from longwatch.tickets import outcomes
+
+STUCK = "inbox.stuck"
+
+
+def deliver(visit: Visit) -> None:
+    row = visit.row
+    with visit.runtime.board.read() as db:
+        urgency = db.scalar(
+            select(Message.urgent).where(inbox.DUE).order_by(Message.urgent.desc()).limit(1)
+        )
+        has_news = urgency is not None or outcomes.need_a_turn(db)
+        unconfirmed = db.scalar(select(Delivery.id).filter_by(heard=False).limit(1))
+        reason = _reason_to_hold(visit, db)
+    if unconfirmed:
+        keyboard.may_type(visit, join_turn=True)  # for its note of why, and to close a view
+    elif not has_news or reason:
+        keyboard.hold(visit, reason if has_news else None)
+    elif keyboard.may_type(visit, join_turn=bool(urgency)) and not visit.turn_is_closing:
+        with visit.write() as db:
+            delivery = _next_digest(visit, db, urgent_only=row.state is State.BUSY)
+        if delivery:
+            keyboard.send(visit, delivery)
+
+
+def _reason_to_hold(visit: Visit, db: Session) -> str | None:
+    if paused := pauses.current(db):
+        return f"agents are paused ({paused[0].cause.replace('_', ' ')})"
+    if visit.row.rest_until and visit.row.rest_until > visit.now:
+        visit.look_again((visit.row.rest_until - visit.now).total_seconds())
+        return "the orchestrator's last turn failed"
+    return None
+
+
+def _next_digest(visit: Visit, db: Session, *, urgent_only: bool) -> Delivery | None:
+    due = select(Message).where(inbox.DUE).order_by(Message.urgent.desc(), Message.id)
+    if urgent_only:
+        due = due.where(Message.urgent)
+    elif report := outcomes.take(db):
+        inbox.post(db, report)
+    messages = digest.first_of(
+        db.scalars(due.limit(visit.row.digest_limit or digest.MOST_MESSAGES))
+    )
+    if not messages:
+        return None
+    body = digest.compose(messages, visit.row.session_id)
+    delivery = keyboard.draw_up(visit, db, Purpose.INBOX, body)
+    for message in messages:
+        message.delivery_id = delivery.id
+        if message.state is MessageState.PENDING:
+            message.state = MessageState.TYPED
+    return delivery
+
+
+def check_draining(runtime: Runtime) -> None:
+    """Alert when messages wait too long. It reads only the board, so no pane fault can hide it."""
+    with runtime.board.read() as db:
+        row, now = Orchestrator.of(db), utcnow()
+        waiting = inbox.DUE | (Message.state == MessageState.TYPED)
+        count, oldest = db.execute(
+            select(func.count(), func.min(Message.created_at)).where(waiting)
+        ).one()
+        raised = STUCK in {alert.key for alert in alerts.open_faults(db)}
+        # A pause that Longwatch began has an alert of its own.
+        explained = any(pause.cause is not Cause.MANUAL for pause in pauses.current(db))
+    patience = runtime.settings.orchestrator.stuck_after
+    waited = now - max(oldest or now, row.delivered_at or oldest or now)
+    if waited > patience and not raised and not explained and now - runtime.started_at > patience:
+        with runtime.board.write() as db:
+            title = (
+                f"The inbox is not draining: {row.held_by or 'the pane worker is not delivering'}."
+            )
+            cause = f"Waiting: {count}, for {spoken(waited)}. `longwatch attach` shows the pane."
+            alerts.fault(db, STUCK, title, cause)
+    elif raised and waited <= patience:
+        with runtime.board.write() as db:
+            alerts.recovered(db, STUCK, "the inbox is draining.")

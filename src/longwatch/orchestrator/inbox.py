@@ -1,0 +1,124 @@
+"""Messages for the orchestrator: accepting, listing, retrying and dropping them."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import and_, func, or_, select
+from sqlalchemy.orm import Session
+
+from longwatch.clock import rfc3339
+from longwatch.errors import BadInput, LongwatchError
+from longwatch.host.files import Json
+from longwatch.remote.broker import PANE
+from longwatch.runtime import Runtime
+from longwatch.store.board import LARGEST_ID
+from longwatch.store.inbox import Message, MessageState
+from longwatch.tickets.request import check_key
+
+TEXT_LIMIT = 100 << 10
+OURSELVES = "longwatch"
+
+DUE = or_(
+    Message.state == MessageState.PENDING,
+    and_(
+        Message.state == MessageState.DELIVERED, Message.unfinished, Message.delivery_id.is_(None)
+    ),
+)
+
+
+def submit(
+    runtime: Runtime, text: object, *, caller: str, key: str | None = None, urgent: bool = False
+) -> Message:
+    """Store a message, or return the one that this caller stored under the same key."""
+    if not isinstance(text, str) or not text.strip():
+        raise BadInput("The message is empty; give some text.")
+    raw = text.encode(errors="replace")
+    if len(raw) > TEXT_LIMIT:
+        raise BadInput("The message is over the limit of 100 KB; put it in a file, and name that.")
+    check_key(key)
+    text = raw.decode().replace("\0", "\ufffd")
+    with runtime.board.write() as db:
+        if key and (first := db.scalars(select(Message).filter_by(caller=caller, key=key)).first()):
+            if (first.text, first.urgent) != (text, urgent):
+                raise BadInput(
+                    f"The key {key!r} belongs to message {first.id}, which says something else; "
+                    "use a new key."
+                )
+            return first
+        message = Message(text=text, caller=caller, key=key, urgent=urgent)
+        db.add(message)
+    runtime.broker.wake("inbox.deliver", PANE)
+    return message
+
+
+def post(db: Session, text: str, *, urgent: bool = False) -> None:
+    """A message from Longwatch itself."""
+    db.add(Message(text=text, caller=OURSELVES, urgent=urgent))
+
+
+def ask_to_continue(db: Session, why: str) -> None:
+    """For a turn that a person began. One that a message began is taken up with that message."""
+    begun = or_(Message.delivery_id.is_not(None), and_(DUE, Message.unfinished))
+    if not db.scalar(select(Message.id).where(begun).limit(1)):
+        post(db, f"{why} Check how far you got, and continue.", urgent=True)
+
+
+def get(db: Session, message_id: int) -> Message:
+    if 0 < message_id <= LARGEST_ID and (message := db.get(Message, message_id)):
+        return message
+    raise BadInput(f"There is no message {message_id}; `longwatch inbox list` shows them.")
+
+
+def latest(db: Session, states: Sequence[MessageState], limit: int | None) -> list[Message]:
+    query = select(Message).where(Message.state.in_(states)) if states else select(Message)
+    return list(db.scalars(query.order_by(Message.id.desc()).limit(limit)))[::-1]
+
+
+def counts(db: Session) -> dict[str, int]:
+    found = db.execute(select(Message.state, func.count()).group_by(Message.state))
+    return {state.value: 0 for state in MessageState} | {state.value: n for state, n in found}
+
+
+def is_settled(message: Message) -> bool:
+    """Whether nothing more will happen to it by itself."""
+    if message.state is MessageState.DELIVERED:  # and left unanswered, as a person stopped its turn
+        return not message.unfinished and message.delivery_id is None
+    return message.state not in (MessageState.PENDING, MessageState.TYPED)
+
+
+def retry(runtime: Runtime, message_id: int) -> Message:
+    with runtime.board.write() as db:
+        message = get(db, message_id)
+        if not is_settled(message) or message.state is MessageState.ANSWERED:
+            raise LongwatchError(
+                f"Message {message_id} is {message.state}; only a dead, dropped or interrupted "
+                "one can be retried."
+            )
+        message.state, message.strikes, message.unfinished = MessageState.PENDING, 0, False
+        message.note = message.heard_in = None
+    runtime.broker.wake("inbox.deliver", PANE)
+    return message
+
+
+def drop(runtime: Runtime, message_id: int) -> Message:
+    with runtime.board.write() as db:
+        message = get(db, message_id)
+        if message.delivery_id or message.state is MessageState.ANSWERED:
+            raise LongwatchError(
+                f"Message {message_id} is {message.state}; it is too late to drop."
+            )
+        message.state, message.unfinished = MessageState.DROPPED, False
+    return message
+
+
+def as_json(message: Message) -> Json:
+    return {
+        "id": message.id,
+        "text": message.text,
+        "state": message.state.value,
+        "answer": message.answer,
+        "urgent": message.urgent,
+        "key": message.key,
+        "caller": message.caller,
+        "note": message.note,
+        "created_at": rfc3339(message.created_at),
+    }

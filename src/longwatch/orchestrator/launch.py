@@ -1,0 +1,115 @@
+"""Starts and ends the orchestrator's process."""
+
+import os
+import re
+import shlex
+import sys
+import uuid
+from collections.abc import Sequence
+
+from longwatch.claude.invocation import Invocation
+from longwatch.errors import BadInput, LongwatchError
+from longwatch.host import files, processes, scripts
+from longwatch.host.processes import Process
+from longwatch.host.tmux import Pane
+from longwatch.orchestrator import profile
+from longwatch.orchestrator.visit import NO_SCREEN, Visit
+from longwatch.runtime import Runtime
+from longwatch.store.orchestrator import State
+from longwatch.tickets.request import ORCHESTRATOR
+
+TAG = "LONGWATCH_ORCHESTRATOR"
+CALLER = "LONGWATCH_CALLER"
+
+
+def name_in(runtime: Runtime, command: str) -> str | None:
+    """The launch that a pane's command line belongs to, if it is one of ours."""
+    found = re.search(rf"launch-{runtime.paths.identity}-(\w+)\.json", command)
+    return found[1] if found else None
+
+
+def check(runtime: Runtime, panes: Sequence[Pane]) -> None:
+    """Raise what would keep a start from working."""
+    runtime.claude.program()
+    check_folder(runtime)
+    session = runtime.settings.orchestrator.session
+    if any(pane.session == session and pane.owner != runtime.paths.identity for pane in panes):
+        raise LongwatchError(
+            f"The tmux server at {runtime.tmux.socket} has a session {session!r} that is not "
+            "ours; set orchestrator.session to another name."
+        )
+
+
+def check_folder(runtime: Runtime) -> None:
+    if not runtime.workdir.is_dir():
+        raise BadInput(
+            f"The folder {runtime.workdir} does not exist; create it, or change "
+            "orchestrator.workdir."
+        )
+
+
+def start(visit: Visit, *, resume: bool) -> None:
+    runtime, row, tmux = visit.runtime, visit.row, visit.runtime.tmux
+    check(runtime, visit.panes)
+    name, session_id = uuid.uuid4().hex[:12], (resume and row.session_id) or str(uuid.uuid4())
+    argv = _prepare(runtime, name, session_id, resume=resume)
+
+    # Stored first, so that a worker killed in the next moment still knows the pane as its own.
+    with visit.write():
+        row.launch, row.launched_at, row.ready = name, visit.now, False
+        row.process = row.hook_state = row.start_at = None
+        if not visit.transcript:  # a conversation is given up only once its successor is up
+            row.session_id = session_id
+        visit.become(State.STARTING)
+
+    session = runtime.settings.orchestrator.session
+    if visit.pane:
+        tmux.respawn(visit.pane, argv)
+    elif any(pane.session == session for pane in visit.panes):
+        tmux.new_window(session, argv)  # a person is using the old pane for something else
+    else:
+        tmux.new_session(session, runtime.paths.identity, argv)
+    visit.screen = NO_SCREEN
+    visit.look_again(0)
+
+
+def end(visit: Visit) -> None:
+    """End the agent, and the wrapper around it if there is one."""
+    living = {Process.if_alive(visit.row.process)}
+    if visit.pane and not visit.pane.dead:
+        living.add(Process.find(visit.pane.pid))
+    processes.end(filter(None, living), grace=2)
+    visit.agent = visit.row.process = visit.row.launch = None
+    visit.become(State.DOWN)
+
+
+def _prepare(runtime: Runtime, name: str, session_id: str, *, resume: bool) -> list[str]:
+    live = runtime.paths.live
+    settings = live / "orchestrator-settings.json"
+    cli = Invocation(runtime.claude, runtime.settings, "orchestrator", runtime.workdir, settings)
+    argv = cli.interactive(
+        session_id,
+        resume=resume,
+        instructions=profile.INSTRUCTIONS,
+        hook=runtime.spool.hook_command(name),
+        extra=profile.settings(runtime),
+    )
+    path = os.pathsep.join([_write_command(runtime), runtime.agent_env["PATH"]])
+    env = runtime.agent_env | {"PATH": path, TAG: runtime.paths.identity}
+    for unused in live.glob("launch-*.json"):
+        unused.unlink(missing_ok=True)
+    file = live / f"launch-{runtime.paths.identity}-{name}.json"
+    files.write_json(file, {"argv": argv, "env": env, "cwd": str(runtime.workdir)})
+    return scripts.command("host/launcher.py", file)
+
+
+def _write_command(runtime: Runtime) -> str:
+    """Give the orchestrator a `longwatch` that reaches this board, and says who is calling."""
+    finds_the_board = ("LONGWATCH_", "XDG_")
+    ours = {k: v for k, v in os.environ.items() if k.startswith(finds_the_board) or k == "HOME"}
+    exports = [f"export {k}={shlex.quote(v)}" for k, v in (ours | {CALLER: ORCHESTRATOR}).items()]
+    run = f'exec {shlex.quote(sys.executable)} -P -m longwatch "$@"'
+    folder = runtime.paths.live / "bin"
+    folder.mkdir(exist_ok=True)
+    files.write(folder / "longwatch", "\n".join(["#!/bin/sh", *exports, run, ""]), mode=0o700)
+    return str(folder)

@@ -1,0 +1,138 @@
+"""Keep-alive: notices that the orchestrator has died, brings it back, and says so once."""
+
+from datetime import timedelta
+
+from longwatch.alerts import record as alerts
+from longwatch.claude import screen as screens
+from longwatch.clock import doubled, wait_for
+from longwatch.errors import LongwatchError
+from longwatch.host import processes
+from longwatch.host.processes import Process, describe_exit
+from longwatch.host.tmux import COLUMNS, ROWS, Frozen
+from longwatch.orchestrator import inbox, launch
+from longwatch.orchestrator.visit import Visit
+from longwatch.store import activity
+from longwatch.store.orchestrator import State
+
+STABLE = timedelta(minutes=1)
+FIRST_DELAY, LONGEST_DELAY = timedelta(milliseconds=500), timedelta(minutes=5)
+CRASH_LOOP = 3  # deaths in a row
+SUSPECT_CONVERSATION = 6
+FROZEN_FOR = timedelta(minutes=1)
+
+DOWN, WAITING, FROZEN = "orchestrator.down", "orchestrator.start", "tmux.frozen"
+
+
+def delay_after(deaths: int) -> timedelta:
+    return doubled(FIRST_DELAY, deaths - 2, most=LONGEST_DELAY) if deaths > 1 else timedelta(0)
+
+
+def should_resume(*, has_transcript: bool, deaths: int, last_screen: str) -> bool:
+    if not has_transcript or "No conversation found" in last_screen:
+        return False
+    # If it is the conversation that kills it, a fresh start lives. If that dies too, it was not.
+    return deaths < SUSPECT_CONVERSATION or deaths % 2 == 1
+
+
+def ensure_running(visit: Visit) -> None:
+    row = visit.row
+    if visit.agent:
+        _attend(visit)
+        return
+    if row.launch:
+        _mourn(visit, _cause_of_death(visit))
+    if row.start_at and timedelta(0) < row.start_at - visit.now <= LONGEST_DELAY:
+        visit.look_again((row.start_at - visit.now).total_seconds())
+        return
+    resume = should_resume(
+        has_transcript=bool(visit.transcript), deaths=row.deaths, last_screen=row.screen or ""
+    )
+    try:
+        launch.start(visit, resume=resume)
+    except Frozen:
+        raise
+    except LongwatchError as error:
+        _mourn(visit, f"could not be started: {str(error).rstrip('.')}")
+        visit.look_again(FIRST_DELAY.total_seconds())
+
+
+def note_frozen_server(visit: Visit, error: Frozen) -> None:
+    """Nothing is known of the agent meanwhile, so no second one is started."""
+    row = visit.row
+    with visit.write() as db:
+        row.frozen_since, row.held_by = row.frozen_since or visit.now, "tmux does not answer"
+        alerts.fault(db, FROZEN, "The orchestrator's tmux server does not answer.", str(error))
+    server = Process.if_alive(row.server)
+    if server and visit.runtime.tmux.private and visit.since(row.frozen_since) > FROZEN_FOR:
+        processes.end([server], grace=0)
+        visit.look_again(0)
+
+
+def note_answering_server(visit: Visit) -> None:
+    if visit.row.frozen_since:
+        with visit.write() as db:
+            visit.row.frozen_since = None
+            alerts.recovered(db, FROZEN, "tmux answers again.")
+
+
+def _attend(visit: Visit) -> None:
+    row, pane = visit.row, visit.pane
+    if pane and not pane.attached and pane.size != (COLUMNS, ROWS):
+        visit.runtime.tmux.restore_size(pane)
+    with visit.runtime.board.read() as db:
+        raised = {alert.key for alert in alerts.open_faults(db)}
+
+    if not row.ready:
+        if row.state is State.WAITING and WAITING not in raised:
+            with visit.write() as db:
+                title = f"The orchestrator is waiting for {row.detail}. Run `longwatch attach`."
+                alerts.fault(db, WAITING, title, row.screen or "")
+        return
+    if WAITING in raised:
+        with visit.write() as db:
+            alerts.recovered(db, WAITING, "the orchestrator has started.")
+    if row.untold_death:
+        with visit.write() as db:
+            if DOWN not in raised:
+                kept = " with its conversation" if visit.transcript else ""
+                title = f"The orchestrator {row.untold_death}, and is back{kept}."
+                alerts.event(db, f"orchestrator.died: {row.untold_death}", title)
+            row.untold_death = None
+    if row.deaths and (visit.heard("Stop") or visit.since(row.launched_at) > STABLE):
+        with visit.write() as db:
+            row.deaths = 0
+            alerts.recovered(db, DOWN, "the orchestrator stays up again.")
+
+
+def _cause_of_death(visit: Visit) -> str:
+    tmux, pane, row = visit.runtime.tmux, visit.pane, visit.row
+    if not pane:
+        lost_server = row.server and not Process.if_alive(row.server)
+        return "lost its tmux server" if lost_server else "lost its pane"
+
+    def exit_code() -> list[int]:
+        return [p.exit_code for p in tmux.panes() if p.id == pane.id and p.exit_code is not None]
+
+    # We hear of the death before tmux does.
+    code = [pane.exit_code] if pane.exit_code is not None else wait_for(exit_code, 0.1)
+    row.screen = screens.read(tmux.capture(pane, history=30)).excerpt()
+    return describe_exit(code[0]) if code else "ended"
+
+
+def _mourn(visit: Visit, cause: str) -> None:
+    row = visit.row
+    was_working = row.ready and row.hook_state in ("busy", "waiting")
+    launch.end(visit)
+    if not visit.panes and visit.runtime.tmux.private and (server := Process.if_alive(row.server)):
+        processes.end([server], grace=1)  # its socket has gone, so nobody can reach it again
+    with visit.write() as db:
+        row.deaths += 1
+        row.ready, row.start_at = False, visit.now + delay_after(row.deaths)
+        row.untold_death = row.untold_death or cause
+        visit.become(State.DOWN, f"it {cause}")
+        activity.record(db, "orchestrator.died", f"The orchestrator {cause}.")
+        if was_working:
+            inbox.ask_to_continue(db, "You were restarted in the middle of a turn.")
+        if row.deaths >= CRASH_LOOP:
+            title = f"The orchestrator keeps dying: it {cause}. Longwatch will keep trying."
+            alerts.fault(db, DOWN, title, f"Its last screen:\n{row.screen}" if row.screen else "")

@@ -1,0 +1,71 @@
+"""The one way to the pane: take its lock, look, and carry out duties on what was seen."""
+
+import logging
+from collections.abc import Callable
+
+from longwatch.errors import LongwatchError
+from longwatch.host import bell, locks, processes
+from longwatch.host.tmux import Frozen, TmuxError
+from longwatch.orchestrator import confirm, launch, lifecycle, observe
+from longwatch.orchestrator.visit import Visit
+from longwatch.runtime import Runtime
+from longwatch.store.orchestrator import Orchestrator
+
+log = logging.getLogger(__name__)
+
+Duty = Callable[[Visit], None]
+
+
+def tend(runtime: Runtime, *duties: Duty) -> None:
+    if not runtime.settings.orchestrator.enabled:
+        return
+    with locks.holding(runtime.paths.live / "pane.lock"):
+        visit = _arrive(runtime)
+        try:
+            observe.look(visit)
+            visit.save()
+            runtime.spool.forget()
+            lifecycle.note_answering_server(visit)
+            confirm.follow_up(visit)
+            observe.measure_context(visit)  # after it, so that this is as fresh as any answer
+            for duty in duties:
+                duty(visit)
+        except Frozen as error:
+            lifecycle.note_frozen_server(visit, error)
+        except TmuxError as error:  # most likely the pane died under us
+            log.info("%s", error)
+            visit.look_again(0.2)
+        visit.save()
+    bell.ring(runtime.spool.bell, {"watch": visit.row.process, "again_in": visit.again_in})
+
+
+def close(runtime: Runtime) -> None:
+    """End the orchestrator and all that it started. Its conversation resumes at the next start."""
+    with locks.holding(runtime.paths.live / "pane.lock"):
+        visit = _arrive(runtime)
+        try:
+            observe.look(visit)
+        except TmuxError as error:
+            log.warning("%s", error)
+        launch.end(visit)
+        processes.end(processes.tagged(launch.TAG, runtime.paths.identity), grace=2)
+        visit.row.deaths, visit.row.start_at, visit.row.untold_death = 0, None, None
+        visit.save()
+        if visit.pane:
+            runtime.tmux.close(visit.pane)
+
+
+def take_over(runtime: Runtime, session_id: str) -> None:
+    """Make a stopped conversation the one that the orchestrator resumes."""
+    with locks.holding(runtime.paths.live / "pane.lock"):
+        visit = _arrive(runtime)
+        if processes.Process.if_alive(visit.row.process):
+            raise LongwatchError("An orchestrator is running; stop it with `longwatch down --all`.")
+        visit.row.session_id, visit.row.launch = session_id, None
+        visit.save()
+        runtime.spool.forget()
+
+
+def _arrive(runtime: Runtime) -> Visit:
+    with runtime.board.read() as db:
+        return Visit(runtime, Orchestrator.of(db), runtime.spool.take())

@@ -1,0 +1,75 @@
+"""One look at the orchestrator under the pane lock. Every duty acts on one of these."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from sqlalchemy import inspect
+from sqlalchemy.orm import Session
+
+from longwatch.claude import screen as screens
+from longwatch.claude.screen import Screen, View
+from longwatch.clock import utcnow
+from longwatch.host.files import Json
+from longwatch.host.processes import Process
+from longwatch.host.tmux import Pane
+from longwatch.runtime import Runtime
+from longwatch.store.orchestrator import Orchestrator, State
+
+NO_SCREEN = Screen(View.UNKNOWN, "")
+
+
+@dataclass
+class Visit:
+    runtime: Runtime
+    row: Orchestrator
+    events: list[Json]
+    now: datetime = field(default_factory=utcnow)
+    panes: list[Pane] = field(default_factory=list)
+    pane: Pane | None = None
+    agent: Process | None = None
+    screen: Screen = NO_SCREEN
+    transcript: Path | None = None
+    turn_is_closing: bool = False  # idle, but the transcript has yet to say how our turn ended
+    again_in: float | None = None
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """A transaction that also saves what has changed in ``row``."""
+        with self.runtime.board.write() as db:
+            db.add(self.row)
+            yield db
+
+    def save(self) -> None:
+        if any(column.history.has_changes() for column in inspect(self.row).attrs):
+            with self.write():
+                pass
+
+    def become(self, state: State, detail: str | None = None) -> None:
+        if state is not self.row.state:
+            self.row.state, self.row.state_since = state, self.now
+        self.row.detail = detail
+
+    def since(self, moment: datetime | None) -> timedelta:
+        return self.now - (moment or self.now)
+
+    @property
+    def idle_for(self) -> timedelta | None:
+        return self.since(self.row.state_since) if self.row.state is State.IDLE else None
+
+    def heard(self, *names: str) -> bool:
+        return any(event.get("hook_event_name") in names for event in self.events)
+
+    def person_within(self, span: timedelta) -> bool:
+        """Whether someone is attached, and has pressed a key that recently."""
+        return bool(self.pane and self.pane.attached and self.since(self.pane.last_key) < span)
+
+    def look_again(self, seconds: float) -> None:
+        self.again_in = seconds if self.again_in is None else min(seconds, self.again_in)
+
+    def read_screen(self) -> Screen:
+        if self.pane:
+            self.screen = screens.read(self.runtime.tmux.capture(self.pane))
+        return self.screen

@@ -1,0 +1,57 @@
+"""How everything stands, from the board alone: the answer to `status`."""
+
+from longwatch.alerts import record as alerts
+from longwatch.clock import rfc3339, utcnow
+from longwatch.host.files import Json
+from longwatch.host.processes import Process
+from longwatch.host.stack import Stack
+from longwatch.orchestrator import deliver, inbox, lifecycle
+from longwatch.runs import pauses
+from longwatch.runtime import Runtime
+from longwatch.store.orchestrator import Orchestrator, State
+from longwatch.tickets import lookup
+
+_STUCK = (lifecycle.WAITING, lifecycle.FROZEN, deliver.STUCK)
+
+
+def status(runtime: Runtime) -> Json:
+    stack = Stack.running(runtime.paths)
+    with runtime.board.read() as db:
+        faults = alerts.open_faults(db)
+        stuck = any(fault.key in _STUCK for fault in faults)
+        return {
+            "running": stack is not None,
+            "orchestrator": _orchestrator(runtime, Orchestrator.of(db), bool(stack), stuck=stuck),
+            "tickets": lookup.counts(db),
+            "inbox": inbox.counts(db),
+            "paused": [pauses.as_json(pause) for pause in pauses.current(db)],
+            "alerts": [alerts.as_json(db, fault) for fault in faults],
+            "processes": stack.pids if stack else {},
+            "broker_url": runtime.broker.masked_url,
+            "urls": {"web": None, "flower": stack and stack.flower_url},
+        }
+
+
+def _orchestrator(runtime: Runtime, row: Orchestrator, running: bool, *, stuck: bool) -> Json:
+    state, pid = row.state, int(row.process.split(":")[1]) if row.process else None
+    # The board is only as fresh as the pane worker's last look.
+    here = row.host in (None, runtime.host)
+    just_launched = running and row.launch and not row.process
+    if here and not just_launched and not Process.if_alive(row.process):
+        state, pid = State.DOWN, None
+    waited = utcnow() - (row.state_since or utcnow())
+    parked = state is State.WAITING and waited > runtime.settings.orchestrator.stuck_after
+    return {
+        "enabled": runtime.settings.orchestrator.enabled,
+        "state": state.value,
+        "since": rfc3339(row.state_since) if state is row.state else None,
+        "detail": row.detail if state is row.state else None,
+        "stuck": stuck or parked,
+        "held_by": row.held_by,
+        "pid": pid,
+        "session_id": row.session_id,
+        "context_tokens": row.context_tokens,
+        "context_window": row.context_window,
+        "tmux_socket": row.tmux_socket or str(runtime.tmux.socket),
+        "pane": row.pane,
+    }

@@ -1,0 +1,1 @@
+"""Adapters for what lies beyond this process: the broker and Telegram."""

@@ -1,0 +1,152 @@
+"""Celery's broker. A message is only a wake-up, so losing one delays work and loses none."""
+
+import functools
+import logging
+import re
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from longwatch.config.paths import Paths
+from longwatch.host.stack import Stack
+
+if TYPE_CHECKING:
+    from celery import Celery
+
+log = logging.getLogger(__name__)
+
+PANE = "longwatch.pane"
+TICKETS = "longwatch.tickets"
+CONTROL = "longwatch.control"
+INTAKE = "longwatch.intake"
+INDEX = "longwatch.index"
+
+FILES = "filesystem://"
+GET_REDIS = "install Redis, for example with `sudo apt install redis-server`"
+
+_CELERY: dict[str, Any] = {
+    "task_acks_late": False,
+    "task_publish_retry": False,
+    "task_ignore_result": True,
+    "task_default_queue": CONTROL,
+    "result_expires": 600,
+    "worker_pool": "threads",
+    "worker_prefetch_multiplier": 1,
+    "worker_enable_prefetch_count_reduction": False,
+    "worker_cancel_long_running_tasks_on_connection_loss": False,
+    "worker_hijack_root_logger": False,
+    "broker_connection_retry_on_startup": True,
+    "broker_connection_max_retries": None,
+    "broker_channel_error_retry": True,
+    "timezone": "UTC",
+}
+
+
+def on_host(queue: str, host: str) -> str:
+    """The queue that only one host's worker of that kind reads."""
+    return f"{queue}.{re.sub(r'[^A-Za-z0-9-]', '-', host)}"
+
+
+def find_redis() -> str | None:
+    return shutil.which("redis-server") or shutil.which("valkey-server")
+
+
+class Broker:
+    def __init__(self, configured: str | None, paths: Paths) -> None:
+        self._configured = configured
+        self._paths = paths
+
+    @property
+    def is_private(self) -> bool:
+        return not self._configured
+
+    @property
+    def socket(self) -> Path:
+        return self._paths.socket("redis.sock")
+
+    @property
+    def folder(self) -> Path:
+        return self._paths.live / "queue"
+
+    @functools.cached_property
+    def url(self) -> str:
+        if self._configured:
+            return self._configured
+        if stack := Stack.running(self._paths):
+            return stack.broker_url  # the supervisor may have another PATH than we do
+        return f"redis+socket://{self.socket}" if find_redis() else FILES
+
+    @property
+    def masked_url(self) -> str:
+        url = re.sub(r"(?<=://)([^:/@]*):.*@", r"\1:***@", self.url)
+        return re.sub(r"(?<=password=)[^&]*", "***", url)
+
+    @functools.cached_property
+    def app(self) -> "Celery[Any]":
+        from celery import Celery
+
+        app: Celery[Any] = Celery("longwatch", broker=self.url)
+        app.conf.update(_CELERY | (self._on_files() if self.url == FILES else self._on_redis()))
+        return app
+
+    def wake(self, task: str, queue: str, expires: int | None = None, /, **kwargs: object) -> bool:
+        """Ask for a task to run soon, and say whether the broker took the request."""
+        if self.is_private and not self._is_there():
+            return False
+        try:
+            # A connection of its own: a pooled one is stale after the broker restarts.
+            with self.app.connection_for_write(transport_options={"max_retries": 0}) as connection:
+                self.app.send_task(
+                    task,
+                    kwargs=kwargs,
+                    queue=queue,
+                    expires=expires,
+                    connection=connection,
+                    ignore_result=True,
+                )
+        except Exception as error:  # kombu, redis and the system each have their own
+            log.debug("%s was not sent, and is left to the next sweep: %s", task, error)
+            return False
+        return True
+
+    def problem(self) -> str | None:
+        """Why Redis does not answer a ping, if it does not. No connection is left open."""
+        import redis
+
+        url = self.url.replace("redis+socket://", "unix://").replace("virtual_host=", "db=")
+        try:
+            with redis.Redis.from_url(url, socket_timeout=2, socket_connect_timeout=2) as client:
+                client.ping()
+        except (redis.RedisError, OSError, ValueError) as error:
+            return str(error).rstrip(".")
+        return None
+
+    def _is_there(self) -> bool:
+        return bool(Stack.running(self._paths)) if self.url == FILES else self.socket.exists()
+
+    def _on_redis(self) -> dict[str, Any]:
+        return {
+            "result_backend": self.url,
+            "redis_socket_timeout": 5,
+            "worker_send_task_events": True,
+            "broker_transport_options": {
+                # With it on, a worker that held a message when Redis died never consumes again.
+                "ack_emulation": False,
+                "socket_timeout": 5,
+                "socket_connect_timeout": 2,
+                "health_check_interval": 10,
+            },
+        }
+
+    def _on_files(self) -> dict[str, Any]:
+        folder = str(self.folder)
+        return {
+            "broker_transport": "longwatch.remote.file_transport:Transport",
+            "worker_enable_remote_control": False,
+            "broker_transport_options": {
+                "data_folder_in": folder,
+                "data_folder_out": folder,
+                "control_folder": f"{folder}/control",
+                "polling_interval": 0.05,
+            },
+        }

@@ -1,0 +1,85 @@
+"""Wires the settings to the adapters, once per process."""
+
+import functools
+import socket
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+from longwatch.claude.install import Claude
+from longwatch.claude.spool import Spool
+from longwatch.clock import utcnow
+from longwatch.config.load import load
+from longwatch.config.paths import Paths
+from longwatch.config.settings import Settings
+from longwatch.host import environment
+from longwatch.host.git import Git
+from longwatch.host.tmux import Tmux
+from longwatch.remote.broker import Broker
+from longwatch.remote.telegram import Chat
+from longwatch.store.board import Board
+
+
+@dataclass
+class Runtime:
+    paths: Paths
+    settings: Settings
+    without_effect: list[str] = field(default_factory=list)
+    host: str = field(default_factory=socket.gethostname)
+    started_at: datetime = field(default_factory=utcnow)
+
+    @classmethod
+    def at(cls, paths: Paths) -> "Runtime":
+        loaded = load(paths.config)
+        paths.create()
+        return cls(paths, loaded.settings, loaded.without_effect)
+
+    @functools.cached_property
+    def board(self) -> Board:
+        return Board(self.settings.database_url, self.paths.board)
+
+    @functools.cached_property
+    def broker(self) -> Broker:
+        return Broker(self.settings.broker_url, self.paths)
+
+    @functools.cached_property
+    def agent_env(self) -> dict[str, str]:
+        return environment.for_agents(self.settings.agent)
+
+    @functools.cached_property
+    def claude(self) -> Claude:
+        return Claude(self.settings.agent.command, self.agent_env)
+
+    @functools.cached_property
+    def tmux(self) -> Tmux:
+        env = environment.basic()
+        if shared := self.settings.orchestrator.tmux_socket:
+            return Tmux(Tmux.socket_named(shared, env), private=False, env=env)
+        return Tmux(self.paths.socket("tmux.sock"), private=True, env=env)
+
+    @property
+    def spool(self) -> Spool:
+        return Spool(self.paths.live)
+
+    @property
+    def telegram(self) -> Chat | None:
+        return Chat(self.settings.telegram) if self.settings.telegram.token_file else None
+
+    @property
+    def workdir(self) -> Path:
+        """The orchestrator's folder."""
+        if chosen := self.settings.orchestrator.workdir:
+            return chosen
+        self.paths.workspace.mkdir(exist_ok=True)
+        return self.paths.workspace
+
+    def git(self, folder: Path) -> Git:
+        return Git(folder, self.agent_env)
+
+    def local_time(self, moment: datetime) -> str:
+        return f"{moment.astimezone(self.settings.timezone):%a %d %b %H:%M %Z}"
+
+
+@functools.cache
+def current() -> Runtime:
+    return Runtime.at(Paths.from_environment())

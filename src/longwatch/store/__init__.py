@@ -1,0 +1,1 @@
+"""The board: a table per noun, on SQLite or PostgreSQL."""

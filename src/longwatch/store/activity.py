@@ -1,0 +1,27 @@
+import logging
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy.orm import Mapped, Session, mapped_column
+
+from longwatch.clock import utcnow
+from longwatch.store.base import Table
+
+log = logging.getLogger(__name__)
+
+
+class Activity(Table):
+    """What happened, in order."""
+
+    __tablename__ = "activity"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    at: Mapped[datetime] = mapped_column(default=utcnow)
+    kind: Mapped[str]
+    text: Mapped[str]
+    data: Mapped[dict[str, Any]]
+
+
+def record(db: Session, kind: str, text: str, **data: object) -> None:
+    db.add(Activity(kind=kind, text=text, data=data))
+    log.info("%s", text)

@@ -1,0 +1,139 @@
+"""Connections and transactions."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.orm import Session
+
+from longwatch.errors import BadInput, LongwatchError
+
+REVISION = "0001"  # named here so that opening a current board need not import Alembic
+PATIENCE = 30  # seconds to wait for another writer
+LARGEST_ID = 2**31 - 1
+_WRITE_LOCK = 0x4C57
+
+
+class Board:
+    def __init__(self, url: str | None, default: Path) -> None:
+        self._engine = _connect(_parse(url) if url else URL.create("sqlite", database=str(default)))
+        self._writer = self._engine.execution_options(writes=True)
+        self._current = False
+
+    def __str__(self) -> str:
+        url = self._engine.url
+        return str(url.database if url.drivername == "sqlite" else url.set(query={}))
+
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        """Keep it short: on SQLite a reader holds up the writer."""
+        self.open()
+        with Session(self._engine, expire_on_commit=False) as db:
+            yield db
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """Writers go one at a time on both databases, so what one has read stays true."""
+        self.open()
+        with Session(self._writer, expire_on_commit=False) as db, db.begin():
+            yield db
+
+    def open(self) -> None:
+        """Create or upgrade the schema if need be."""
+        if not self._current and not self.is_current():
+            from longwatch.store.migrations import upgrade
+
+            with self._explained(), self._writer.begin() as connection:
+                upgrade(connection)
+        self._current = True
+
+    def is_current(self) -> bool:
+        with self._explained(), self._engine.connect() as connection:
+            found = _revision(connection)
+        if found and found > REVISION:
+            raise LongwatchError(
+                f"The board at {self} was written by a newer Longwatch (schema {found}); upgrade."
+            )
+        return found == REVISION
+
+    def close(self) -> None:
+        """Drop every connection, as one must before a fork."""
+        self._engine.dispose()
+
+    def explain(self, error: DBAPIError) -> str:
+        cause = str(error.orig).strip().splitlines()[0]
+        return f"Cannot use the board at {self} ({cause}); check that it is reachable and has room."
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except DBAPIError as error:
+            raise LongwatchError(self.explain(error)) from None
+
+
+def _revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    found: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    return found
+
+
+def _parse(url: str) -> URL:
+    try:
+        parsed = make_url(url)
+    except (ArgumentError, ValueError):
+        raise BadInput("database_url is not a URL; write postgresql://user@host/name.") from None
+    return parsed if parsed.drivername == "sqlite" else parsed.set(drivername="postgresql+psycopg")
+
+
+def _connect(url: URL) -> Engine:
+    return _sqlite(url) if url.drivername == "sqlite" else _postgresql(url)
+
+
+def _sqlite(url: URL) -> Engine:
+    engine = create_engine(url, connect_args={"timeout": PATIENCE}, max_overflow=-1)
+
+    @event.listens_for(engine, "do_connect")
+    def keep_private(*_: object) -> None:
+        path = Path(url.database or "")
+        if path.parent.is_dir() and not path.exists():
+            path.touch(mode=0o600)
+
+    @event.listens_for(engine, "connect")
+    def configure(driver: Any, _: object) -> None:
+        driver.isolation_level = None  # we say BEGIN ourselves
+        driver.execute("PRAGMA foreign_keys = ON")
+        # Not WAL: before SQLite 3.51.3 it has a corruption race between writing processes.
+        driver.execute("PRAGMA journal_mode = TRUNCATE")
+        driver.execute("PRAGMA synchronous = FULL")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        writes = connection.get_execution_options().get("writes")
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+
+    return engine
+
+
+def _postgresql(url: URL) -> Engine:
+    try:
+        engine = create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 5})
+    except ImportError:
+        raise BadInput(
+            "database_url names PostgreSQL; install Longwatch with its `postgres` extra."
+        ) from None
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        if connection.get_execution_options().get("writes"):
+            # The time limit frees the lock from a writer that has frozen.
+            connection.exec_driver_sql(
+                f"SET LOCAL idle_in_transaction_session_timeout = '{PATIENCE}s'; "
+                f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
+            )
+
+    return engine

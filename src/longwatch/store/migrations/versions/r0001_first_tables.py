@@ -1,0 +1,215 @@
+"""The first tables."""
+
+import sqlalchemy as sa
+from alembic import op
+
+from longwatch.store.base import only_where
+
+revision = "0001"
+down_revision = None
+
+MOMENT = sa.DateTime(timezone=True)
+
+
+def upgrade() -> None:
+    op.create_table(
+        "activity",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("at", MOMENT, nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("data", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_activity"),
+    )
+    op.create_table(
+        "alerts",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("cause", sa.Text(), nullable=False),
+        sa.Column("count", sa.Integer(), nullable=False),
+        sa.Column("raised_at", MOMENT, nullable=False),
+        sa.Column("ended_at", MOMENT),
+        sa.Column("reminders", sa.Integer(), nullable=False),
+        sa.Column("remind_at", MOMENT),
+        sa.PrimaryKeyConstraint("id", name="pk_alerts"),
+    )
+    op.create_index("alerts_by_key", "alerts", ["key", "raised_at"])
+    op.create_index(
+        "one_open_alert_per_key", "alerts", ["key"], unique=True, **only_where("ended_at IS NULL")
+    )
+    op.create_table(
+        "deliveries",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("purpose", sa.String(20), nullable=False),
+        sa.Column("nonce", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("launch", sa.Text(), nullable=False),
+        sa.Column("session_id", sa.Text(), nullable=False),
+        sa.Column("start", sa.BigInteger(), nullable=False),
+        sa.Column("enters", sa.Integer(), nullable=False),
+        sa.Column("acted_at", MOMENT, nullable=False),
+        sa.Column("heard", sa.Boolean(), nullable=False),
+        sa.Column("cut_short", sa.Text()),
+        sa.PrimaryKeyConstraint("id", name="pk_deliveries"),
+    )
+    orchestrator = op.create_table(
+        "orchestrator",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("state", sa.String(20), nullable=False),
+        sa.Column("state_since", MOMENT),
+        sa.Column("detail", sa.Text()),
+        sa.Column("screen", sa.Text()),
+        sa.Column("host", sa.Text()),
+        sa.Column("tmux_socket", sa.Text()),
+        sa.Column("server", sa.Text()),
+        sa.Column("pane", sa.Text()),
+        sa.Column("process", sa.Text()),
+        sa.Column("launch", sa.Text()),
+        sa.Column("launched_at", MOMENT),
+        sa.Column("ready", sa.Boolean(), nullable=False),
+        sa.Column("hook_state", sa.Text()),
+        sa.Column("frozen_since", MOMENT),
+        sa.Column("deaths", sa.Integer(), nullable=False),
+        sa.Column("untold_death", sa.Text()),
+        sa.Column("start_at", MOMENT),
+        sa.Column("session_id", sa.Text()),
+        sa.Column("transcript_size", sa.BigInteger(), nullable=False),
+        sa.Column("context_tokens", sa.Integer()),
+        sa.Column("context_window", sa.Integer()),
+        sa.Column("held_by", sa.Text()),
+        sa.Column("held_since", MOMENT),
+        sa.Column("delivered_at", MOMENT),
+        sa.Column("digest_limit", sa.Integer()),
+        sa.Column("failed_turns", sa.Integer(), nullable=False),
+        sa.Column("rest_until", MOMENT),
+        sa.CheckConstraint("id = 1", name="one_orchestrator"),
+        sa.PrimaryKeyConstraint("id", name="pk_orchestrator"),
+    )
+    op.create_table(
+        "pauses",
+        sa.Column("cause", sa.String(20), nullable=False),
+        sa.Column("detail", sa.Text(), nullable=False),
+        sa.Column("since", MOMENT, nullable=False),
+        sa.Column("until", MOMENT),
+        sa.Column("model", sa.Text()),
+        sa.Column("probes", sa.Integer(), nullable=False),
+        sa.Column("probe_at", MOMENT),
+        sa.PrimaryKeyConstraint("cause", name="pk_pauses"),
+    )
+    op.create_table(
+        "schedule",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("due_at", MOMENT, nullable=False),
+        sa.Column("fired_at", MOMENT),
+        sa.PrimaryKeyConstraint("name", name="pk_schedule"),
+    )
+    op.create_table(
+        "tickets",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("state", sa.String(20), nullable=False),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("workdir", sa.Text(), nullable=False),
+        sa.Column("profile", sa.Text(), nullable=False),
+        sa.Column("priority", sa.Integer(), nullable=False),
+        sa.Column("caller", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text()),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("created_at", MOMENT, nullable=False),
+        sa.Column("not_before", MOMENT),
+        sa.Column("finished_at", MOMENT),
+        sa.Column("unreported_since", MOMENT),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("losses", sa.Integer(), nullable=False),
+        sa.Column("summary", sa.Text()),
+        sa.Column("reason", sa.Text()),
+        sa.Column("cost_usd", sa.Double()),
+        sa.Column("branch", sa.Text()),
+        sa.Column("commits", sa.JSON(), nullable=False),
+        sa.Column("session_id", sa.Text()),
+        sa.Column("result", sa.Text()),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_tickets"),
+    )
+    op.create_index("one_ticket_per_key", "tickets", ["caller", "key"], unique=True)
+    op.create_index(
+        "unreported_tickets",
+        "tickets",
+        ["unreported_since"],
+        **only_where("unreported_since IS NOT NULL"),
+    )
+    op.create_table(
+        "messages",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("state", sa.String(20), nullable=False),
+        sa.Column("urgent", sa.Boolean(), nullable=False),
+        sa.Column("caller", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text()),
+        sa.Column("created_at", MOMENT, nullable=False),
+        sa.Column("delivery_id", sa.Integer()),
+        sa.Column("strikes", sa.Integer(), nullable=False),
+        sa.Column("unfinished", sa.Boolean(), nullable=False),
+        sa.Column("heard_in", sa.Text()),
+        sa.Column("note", sa.Text()),
+        sa.Column("answer", sa.Text()),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["delivery_id"], ["deliveries.id"], name="fk_messages_delivery_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_messages"),
+    )
+    op.create_index("messages_in_turn", "messages", ["state", "urgent", "id"])
+    op.create_index(
+        "messages_under_way", "messages", ["delivery_id"], **only_where("delivery_id IS NOT NULL")
+    )
+    op.create_index("one_message_per_key", "messages", ["caller", "key"], unique=True)
+    op.create_table(
+        "notices",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("alert_id", sa.Integer(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("created_at", MOMENT, nullable=False),
+        sa.Column("sent_at", MOMENT),
+        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.Column("try_at", MOMENT),
+        sa.Column("error", sa.Text()),
+        sa.ForeignKeyConstraint(["alert_id"], ["alerts.id"], name="fk_notices_alert_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_notices"),
+    )
+    op.create_index("unsent_notices", "notices", ["id"], **only_where("sent_at IS NULL"))
+    op.create_table(
+        "runs",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("ticket_id", sa.Integer(), nullable=False),
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("tag", sa.Text(), nullable=False),
+        sa.Column("session_id", sa.Text()),
+        sa.Column("started_at", MOMENT, nullable=False),
+        sa.Column("ended_at", MOMENT),
+        sa.Column("outcome", sa.String(20)),
+        sa.Column("reason", sa.Text()),
+        sa.Column("cost_usd", sa.Double()),
+        sa.ForeignKeyConstraint(["ticket_id"], ["tickets.id"], name="fk_runs_ticket_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_runs"),
+    )
+    op.create_index(
+        "one_open_run_per_ticket",
+        "runs",
+        ["ticket_id"],
+        unique=True,
+        **only_where("ended_at IS NULL"),
+    )
+    op.create_index("open_runs", "runs", ["host"], **only_where("ended_at IS NULL"))
+    op.create_index("runs_of_a_ticket", "runs", ["ticket_id"])
+    op.bulk_insert(
+        orchestrator,
+        [
+            {
+                "id": 1,
+                "state": "down",
+                "ready": False,
+                "deaths": 0,
+                "transcript_size": 0,
+                "failed_turns": 0,
+            }
+        ],
+    )

@@ -1,0 +1,59 @@
+from datetime import datetime
+from enum import StrEnum
+
+from sqlalchemy import BigInteger, CheckConstraint
+from sqlalchemy.orm import Mapped, Session, mapped_column
+
+from longwatch.store.base import Table
+
+
+class State(StrEnum):
+    DOWN = "down"
+    STARTING = "starting"
+    IDLE = "idle"
+    BUSY = "busy"
+    WAITING = "waiting"
+
+
+class Orchestrator(Table):
+    """What the pane worker last saw. Only a holder of the pane lock writes it."""
+
+    __tablename__ = "orchestrator"
+    __table_args__ = (CheckConstraint("id = 1", name="one_orchestrator"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    state: Mapped[State] = mapped_column(default=State.DOWN)
+    state_since: Mapped[datetime | None]
+    detail: Mapped[str | None]  # why it is down, or what it waits for
+    screen: Mapped[str | None]  # while it waits, or from when it died
+
+    host: Mapped[str | None]
+    tmux_socket: Mapped[str | None]
+    server: Mapped[str | None]  # processes are stored as boot id, pid and start time
+    pane: Mapped[str | None]
+    process: Mapped[str | None]
+    launch: Mapped[str | None]  # names one start; None once its end has been dealt with
+    launched_at: Mapped[datetime | None]
+    ready: Mapped[bool] = mapped_column(default=False)  # this launch has reached its prompt
+    hook_state: Mapped[str | None]
+    frozen_since: Mapped[datetime | None]
+
+    deaths: Mapped[int] = mapped_column(default=0)  # in a row
+    untold_death: Mapped[str | None]
+    start_at: Mapped[datetime | None]
+
+    session_id: Mapped[str | None]
+    transcript_size: Mapped[int] = mapped_column(BigInteger, default=0)
+    context_tokens: Mapped[int | None]
+    context_window: Mapped[int | None]
+
+    held_by: Mapped[str | None]  # what keeps us from typing
+    held_since: Mapped[datetime | None]
+    delivered_at: Mapped[datetime | None]
+    digest_limit: Mapped[int | None]  # halved while we look for a message that is refused
+    failed_turns: Mapped[int] = mapped_column(default=0)  # in a row
+    rest_until: Mapped[datetime | None]
+
+    @classmethod
+    def of(cls, db: Session) -> "Orchestrator":
+        return db.get_one(cls, 1)

@@ -1,0 +1,18 @@
+"""Every table, for what must know the whole schema."""
+
+from longwatch.store import activity, alerts, inbox, orchestrator, pauses, runs, schedule, tickets
+from longwatch.store.base import Table
+
+__all__ = [
+    "activity",
+    "alerts",
+    "inbox",
+    "metadata",
+    "orchestrator",
+    "pauses",
+    "runs",
+    "schedule",
+    "tickets",
+]
+
+metadata = Table.metadata

@@ -1,0 +1,1 @@
+"""Tickets: accepted, claimed under the cap, run, and settled."""

@@ -1,0 +1,41 @@
+"""Finished tickets that the orchestrator has yet to hear of."""
+
+from sqlalchemy import ColumnElement, func, or_, select, update
+from sqlalchemy.orm import Session
+
+from longwatch.store.tickets import Ticket, TicketState
+from longwatch.tickets.request import ORCHESTRATOR
+
+MOST_LISTED = 30
+
+_UNREPORTED = Ticket.unreported_since.is_not(None)
+# Every turn costs tokens, so the rest wait for one that is going anyway.
+_WORTH_A_TURN = or_(Ticket.state != TicketState.DONE, Ticket.caller == ORCHESTRATOR)
+
+
+def need_a_turn(db: Session) -> bool:
+    return db.scalar(select(Ticket.id).where(_UNREPORTED, _WORTH_A_TURN).limit(1)) is not None
+
+
+def take(db: Session) -> str | None:
+    """One report of them all. The caller stores it in the same transaction."""
+    lines = [*_lines(db, _WORTH_A_TURN), *_lines(db, ~_WORTH_A_TURN)]
+    if not lines:
+        return None
+    db.execute(update(Ticket).where(_UNREPORTED).values(unreported_since=None))
+    return "\n".join(["Ticket outcomes. `longwatch ticket show ID` has the detail.", *lines])
+
+
+def _lines(db: Session, which: ColumnElement[bool]) -> list[str]:
+    query = select(Ticket).where(_UNREPORTED, which).order_by(Ticket.unreported_since, Ticket.id)
+    lines = []
+    for ticket in db.scalars(query.limit(MOST_LISTED)):
+        said = " ".join((ticket.reason or ticket.summary or "").split())[:600]
+        lines.append(
+            f"- Ticket {ticket.id} ({ticket.title[:120]}) is {ticket.state}. {said}".strip()
+        )
+    if len(lines) == MOST_LISTED:
+        total = db.scalar(select(func.count()).where(_UNREPORTED, which)) or 0
+        if total > MOST_LISTED:
+            lines.append(f"- And {total - MOST_LISTED} more: see `longwatch ticket list`.")
+    return lines

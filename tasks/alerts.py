@@ -1,0 +1,9 @@
+from longwatch.alerts import outbox
+from longwatch.remote.broker import CONTROL
+from longwatch.runtime import Runtime
+from longwatch.tasks.base import task
+
+
+@task("alerts.send", queue=CONTROL)
+def send(runtime: Runtime) -> None:
+    outbox.send_due(runtime)

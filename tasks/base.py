@@ -1,0 +1,49 @@
+"""Registers a function as a task."""
+
+import threading
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from celery import shared_task
+from celery.signals import worker_shutting_down
+
+from longwatch import runtime
+from longwatch.errors import LongwatchError
+from longwatch.runtime import Runtime
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+leaving = threading.Event()
+"""Set when this worker has been told to stop. A threads pool waits for its tasks."""
+
+
+@worker_shutting_down.connect
+def _leave(**_: object) -> None:
+    leaving.set()
+
+
+def task(
+    name: str, *, queue: str, shown: bool = False, receipt: bool = False
+) -> Callable[[Callable[Concatenate[Runtime, P], R]], Callable[Concatenate[Runtime, P], R]]:
+    """Only ``shown`` tasks appear in Flower, where sweeps would bury the work."""
+
+    def register(function: Callable[Concatenate[Runtime, P], R]) -> Callable[..., R]:
+        def run(*args: P.args, **kwargs: P.kwargs) -> R:
+            try:
+                return function(runtime.current(), *args, **kwargs)
+            except LongwatchError as error:
+                if receipt:  # a caller that has only Celery cannot rebuild our class
+                    raise ValueError(str(error)) from None
+                raise
+
+        options: dict[str, Any] = {
+            "queue": queue,
+            "send_events": shown or receipt,
+            "ignore_result": not receipt,
+            "throws": (ValueError,) if receipt else (),
+        }
+        shared_task(name=name, **options)(run)
+        return function
+
+    return register

@@ -1,0 +1,29 @@
+"""The tasks that other services call. Each returns its receipt once the row is committed."""
+
+from typing import Any
+
+from longwatch.host.files import Json
+from longwatch.orchestrator import inbox
+from longwatch.remote.broker import INTAKE
+from longwatch.runtime import Runtime
+from longwatch.tasks.base import task
+from longwatch.tickets import lookup, request
+
+
+@task("tickets.submit", queue=INTAKE, receipt=True)
+def submit_ticket(runtime: Runtime, /, **fields: Any) -> Json:
+    return lookup.as_json(request.submit(runtime, fields, caller=request.INTAKE))
+
+
+@task("tickets.get", queue=INTAKE, receipt=True)
+def get_ticket(runtime: Runtime, id: int) -> Json:  # noqa: A002
+    with runtime.board.read() as db:
+        return lookup.as_json(lookup.get(db, id))
+
+
+@task("inbox.submit", queue=INTAKE, receipt=True)
+def submit_message(
+    runtime: Runtime, text: str, key: str | None = None, urgent: bool = False
+) -> Json:
+    message = inbox.submit(runtime, text, caller=request.INTAKE, key=key, urgent=bool(urgent))
+    return inbox.as_json(message)

@@ -1,0 +1,15 @@
+from longwatch.orchestrator import deliver, lifecycle, pane
+from longwatch.remote.broker import PANE
+from longwatch.runtime import Runtime
+from longwatch.tasks.base import task
+
+
+@task("orchestrator.keepalive", queue=PANE)
+def keepalive(runtime: Runtime) -> None:
+    pane.tend(runtime, lifecycle.ensure_running)
+
+
+@task("orchestrator.react", queue=PANE)
+def react(runtime: Runtime) -> None:
+    """Something happened in the pane, so every duty gets its turn."""
+    pane.tend(runtime, lifecycle.ensure_running, deliver.deliver)

@@ -1,0 +1,9 @@
+from longwatch.remote.broker import TICKETS
+from longwatch.runs import probe
+from longwatch.runtime import Runtime
+from longwatch.tasks.base import task
+
+
+@task("pauses.review", queue=TICKETS)
+def review(runtime: Runtime) -> None:
+    probe.review(runtime)

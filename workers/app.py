@@ -1,0 +1,57 @@
+"""Gives the Celery app its tasks and schedule, and each worker the threads that its queues need."""
+
+import threading
+from typing import Any
+
+from celery import Celery, signals
+
+import longwatch.tasks  # noqa: F401  (importing registers them)
+from longwatch.beat_schedule import SCHEDULE
+from longwatch.orchestrator.watcher import Watcher
+from longwatch.remote.broker import CONTROL, INDEX, INTAKE, PANE, TICKETS, on_host
+from longwatch.runtime import Runtime
+from longwatch.tasks.base import leaving
+
+QUEUES = {"pane": [PANE], "tickets": [TICKETS], "control": [CONTROL, INTAKE], "index": [INDEX]}
+
+
+def threads(runtime: Runtime, role: str) -> int:
+    # A thread waits on each run. The spare ones keep a full pool from going deaf.
+    return {"tickets": runtime.settings.tickets.max_running + 4, "control": 4}.get(role, 1)
+
+
+def build(runtime: Runtime) -> "Celery[Any]":
+    app = runtime.broker.app
+    app.conf.update(
+        beat_schedule=SCHEDULE,
+        beat_scheduler="longwatch.workers.scheduler:BoardScheduler",
+        worker_concurrency=threads(runtime, "tickets"),
+    )
+    roles: list[str] = []
+
+    @signals.celeryd_after_setup.connect(weak=False)
+    def add_own_queues(**_: object) -> None:
+        queues: Any = app.amqp.queues
+        roles.extend(role for role, (first, *_) in QUEUES.items() if first in queues.consume_from)
+        for role in roles:
+            queues.select_add(on_host(QUEUES[role][0], runtime.host))
+
+    @signals.worker_ready.connect(weak=False)
+    def begin(**_: object) -> None:
+        threading.Thread(target=_pulse, args=(runtime, roles), daemon=True).start()
+        if "pane" in roles:
+            threading.Thread(target=Watcher(runtime).run, daemon=True).start()
+        if "tickets" in roles:
+            runtime.broker.wake("tickets.sweep", on_host(TICKETS, runtime.host))
+
+    return app
+
+
+def _pulse(runtime: Runtime, roles: list[str]) -> None:
+    """Not from beat, or a frozen beat would make every worker look deaf."""
+    interval = runtime.settings.supervisor.deaf_after.total_seconds() / 4
+    while True:
+        queues = {role: on_host(QUEUES[role][0], runtime.host) for role in roles}
+        sent = [runtime.broker.wake("workers.heartbeat", q, role=r) for r, q in queues.items()]
+        if leaving.wait(interval if all(sent) else min(interval, 1)):
+            return

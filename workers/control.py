@@ -1,0 +1,99 @@
+"""Starts and stops the whole stack."""
+
+import os
+import signal
+import traceback
+from collections.abc import Callable
+
+from longwatch.clock import wait_for
+from longwatch.config.paths import Paths
+from longwatch.errors import LongwatchError
+from longwatch.host import locks, processes
+from longwatch.host.stack import Stack
+from longwatch.orchestrator import pane
+from longwatch.runtime import Runtime
+from longwatch.tickets import lookup, settle
+from longwatch.workers import preflight
+
+
+class AlreadyRunning(LongwatchError):
+    pass
+
+
+def up(runtime: Runtime, *, detach: bool, echo: bool, on_ready: Callable[[], None]) -> None:
+    from longwatch.workers.supervisor import START_PATIENCE, Supervisor
+
+    lock = _become_the_only_one(runtime, START_PATIENCE)
+    preflight.run(runtime)
+    if not detach:
+        failure = Supervisor(runtime, lock, echo=echo).run(on_ready)
+    elif child := os.fork():
+        os.close(lock)
+        if not (failure := _await_start(runtime, child)):
+            on_ready()
+    else:
+        code = 1
+        try:
+            _leave_the_terminal(runtime)
+            code = bool(Supervisor(runtime, lock, echo=False).run(lambda: None))
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(code)
+    if failure:
+        raise LongwatchError(failure)
+
+
+def down(paths: Paths) -> bool:
+    """Stop the stack, and say whether it was running. The agents live on."""
+    stack = Stack.running(paths)
+    if not stack or not (supervisor := stack.process):
+        return False
+    supervisor.send(signal.SIGCONT)
+    processes.end([supervisor], grace=30)
+    return True
+
+
+def end_agents(runtime: Runtime) -> None:
+    """Tickets go back into the queue with no attempt spent."""
+    with runtime.board.read() as db:
+        runs = [(run, lookup.folder_of(runtime, run)) for run in lookup.open_runs(db, runtime.host)]
+    for _, folder in runs:
+        folder.ask_to_stop()
+    pane.close(runtime)
+    wait_for(lambda: not any(folder.has_runner for _, folder in runs), 10)
+    for run, folder in runs:
+        folder.end_processes()
+        settle.close_if_ended(runtime, run)
+
+
+def _become_the_only_one(runtime: Runtime, patience: float) -> int:
+    """Take the stack's lock, waiting for one that is on its way up or down."""
+    lock = None
+
+    def settled() -> bool:
+        nonlocal lock
+        lock = locks.take(runtime.paths.live / "supervisor.lock")
+        stack = Stack.running(runtime.paths)
+        return lock is not None or bool(stack and stack.ready)
+
+    wait_for(settled, patience, every=0.05)
+    if lock is None:
+        raise AlreadyRunning("Longwatch is already running; `longwatch status` shows how it is.")
+    return lock
+
+
+def _await_start(runtime: Runtime, child: int) -> str | None:
+    while not os.waitpid(child, os.WNOHANG)[0]:
+        if wait_for(lambda: (stack := Stack.running(runtime.paths)) and stack.ready, 0.2):
+            return None
+    last = Stack.last(runtime.paths)
+    return (last and last.failure) or "Longwatch stopped as it started; see `longwatch logs`."
+
+
+def _leave_the_terminal(runtime: Runtime) -> None:
+    os.setsid()
+    with open(os.devnull) as nothing, runtime.paths.log.open("a") as log:  # noqa: PTH123
+        os.dup2(nothing.fileno(), 0)
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)

@@ -1,0 +1,30 @@
+"""The stack's log. Only the supervisor writes it, so rotation loses no line."""
+
+import contextlib
+import logging
+from datetime import datetime
+from logging.handlers import RotatingFileHandler
+
+from longwatch.runtime import Runtime
+
+KEPT_FILES = 4
+
+
+class Log:
+    def __init__(self, runtime: Runtime, *, echo: bool) -> None:
+        self._zone, self._echo = runtime.settings.timezone, echo
+        self._file = RotatingFileHandler(
+            runtime.paths.log,
+            maxBytes=runtime.settings.supervisor.log_bytes,
+            backupCount=KEPT_FILES,
+            encoding="utf-8",
+            errors="replace",
+        )
+
+    def write(self, role: str, text: str) -> None:
+        now = datetime.now().astimezone(self._zone)
+        line = f"{now:%Y-%m-%d %H:%M:%S} {role:<10} {text}"
+        self._file.handle(logging.makeLogRecord({"msg": line}))  # it survives a full disk
+        if self._echo:
+            with contextlib.suppress(OSError):  # and a closed terminal
+                print("".join(c if c.isprintable() else " " for c in line), flush=True)

@@ -1,0 +1,121 @@
+"""What each of `up`'s processes does once it has been forked."""
+
+import asyncio
+import functools
+import importlib
+import os
+import secrets
+from collections.abc import Callable
+from typing import Any
+
+from sqlalchemy.orm import configure_mappers
+
+from longwatch.host import files
+from longwatch.remote.broker import FILES, find_redis
+from longwatch.runtime import Runtime
+from longwatch.workers.app import QUEUES, build, threads
+
+BROKER = "broker"
+FLOWER_USER = "longwatch"
+
+# What the roles would otherwise each import for themselves, after the fork.
+_SHARED = (
+    "celery.app.amqp",
+    "celery.app.control",
+    "celery.app.events",
+    "celery.app.log",
+    "celery.apps.beat",
+    "celery.apps.worker",
+    "celery.backends.redis",
+    "celery.concurrency.thread",
+    "celery.events.dispatcher",
+    "celery.worker.autoscale",
+    "celery.worker.components",
+    "celery.worker.consumer",
+    "celery.worker.strategy",
+    "kombu.transport.redis",
+    "longwatch.workers.scheduler",
+)
+
+
+def plan(runtime: Runtime) -> dict[str, Callable[[], None]]:
+    """The roles to run, with everything that they have in common loaded."""
+    for module in _SHARED:
+        importlib.import_module(module)
+    configure_mappers()
+    build(runtime).finalize()
+
+    roles = {role: functools.partial(_worker, runtime, role) for role in QUEUES}
+    roles["beat"] = functools.partial(_beat, runtime)
+    if flower_url(runtime):
+        roles["flower"] = functools.partial(_flower, runtime, flower_password(runtime))
+    if runtime.broker.is_private and runtime.broker.url != FILES:
+        roles = {BROKER: functools.partial(_redis, runtime), **roles}
+    return dict(roles)
+
+
+def flower_url(runtime: Runtime) -> str | None:
+    flower = runtime.settings.flower
+    has_events = runtime.broker.url != FILES
+    return f"http://127.0.0.1:{flower.port}" if flower.enabled and has_events else None
+
+
+def flower_password(runtime: Runtime) -> str:
+    path = runtime.paths.flower_password
+    if not files.tail(path, 200).strip():
+        files.write(path, secrets.token_urlsafe(18) + "\n")
+    return path.read_text().strip()
+
+
+def _redis(runtime: Runtime) -> None:
+    program = find_redis() or "redis-server"
+    options = {
+        "port": "0",
+        "unixsocket": str(runtime.broker.socket),
+        "unixsocketperm": "600",
+        "save": "",  # the board is the truth, so there is nothing here to keep
+        "loglevel": "warning",
+    }
+    os.chdir(runtime.paths.live)
+    os.execve(program, [program, *(x for k, v in options.items() for x in (f"--{k}", v))], {})
+
+
+def _worker(runtime: Runtime, role: str) -> None:
+    os.environ["C_FORCE_ROOT"] = "1"  # its warning is about pickle, which we do not accept
+    app: Any = runtime.broker.app
+    app.Worker(
+        hostname=f"{role}@{runtime.host}",
+        queues=QUEUES[role],
+        concurrency=threads(runtime, role),
+        without_mingle=True,
+        without_gossip=True,
+        without_heartbeat=runtime.broker.url == FILES,
+        heartbeat_interval=10,
+        redirect_stdouts=False,
+        quiet=True,
+    ).start()
+
+
+def _beat(runtime: Runtime) -> None:
+    app: Any = runtime.broker.app
+    app.Beat(redirect_stdouts=False, quiet=True).run()
+
+
+def _flower(runtime: Runtime, password: str) -> None:
+    from tornado.ioloop import IOLoop, PeriodicCallback
+
+    asyncio.set_event_loop(asyncio.new_event_loop())
+    touch = runtime.paths.heartbeat("flower").touch
+    IOLoop.current().add_callback(touch)
+    PeriodicCallback(touch, runtime.settings.supervisor.deaf_after / 4).start()
+    arguments = [
+        "--address=127.0.0.1",
+        f"--port={runtime.settings.flower.port}",
+        f"--basic_auth={FLOWER_USER}:{password}",
+        "--read_only",
+        "--max_tasks=1000",
+        "--enable_events=false",  # the workers already send them
+        "--logging=none",
+        f"--conf={os.devnull}",
+    ]
+    runtime.broker.app.start(["--quiet", "flower", *arguments])
