@@ -1,10 +1,12 @@
 """Registers a function as a task."""
 
+import contextlib
 import threading
+import time
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from celery import shared_task
+from celery import current_task, shared_task
 from celery.signals import worker_shutting_down
 
 from longwatch import runtime
@@ -47,3 +49,20 @@ def task(
         return function
 
     return register
+
+
+class Announcer:
+    """Keeps a long task on show. Flower forgets it at a restart, and may start after it."""
+
+    def __init__(self, **kwargs: object) -> None:
+        self._facts = {"kwargs": repr(kwargs), "started": time.time()}
+        self._due = time.monotonic() + 3
+
+    def pause(self) -> bool:
+        """Wait a moment, and say whether to go on."""
+        running: Any = current_task
+        if time.monotonic() > self._due and running.app.conf.worker_send_task_events:
+            self._due = time.monotonic() + 20
+            with contextlib.suppress(Exception):  # the broker is down, and so is the show
+                running.send_event("task-started", retry=False, name=running.name, **self._facts)
+        return not leaving.wait(0.1)

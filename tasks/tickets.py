@@ -1,6 +1,6 @@
 from longwatch.remote.broker import TICKETS
 from longwatch.runtime import Runtime
-from longwatch.tasks.base import leaving, task
+from longwatch.tasks.base import Announcer, task
 from longwatch.tickets import dispatch, settle
 
 
@@ -12,7 +12,8 @@ def start_due(runtime: Runtime) -> None:
 @task("tickets.run", queue=TICKETS, shown=True)
 def run(runtime: Runtime, ticket: int, title: str) -> str:
     """Lasts as long as the ticket's run, so that Flower shows it. ``title`` is for Flower."""
-    return settle.wait(runtime, ticket, leaving)
+    pulse = Announcer(ticket=ticket, title=title)
+    return settle.wait(runtime, ticket, pulse.pause)
 
 
 @task("tickets.sweep", queue=TICKETS)

@@ -2,12 +2,18 @@
 
 import contextlib
 import logging
+import re
 from datetime import datetime
 from logging.handlers import RotatingFileHandler
 
 from longwatch.runtime import Runtime
 
 KEPT_FILES = 4
+
+# Its banner, and advice about saving to disk, which ours never does.
+_REDIS_CHATTER = re.compile(
+    "is starting|just started|Configuration loaded|Server initialized|overcommit|shutdown|bye bye"
+)
 
 
 class Log:
@@ -22,6 +28,8 @@ class Log:
         )
 
     def write(self, role: str, text: str) -> None:
+        if role == "broker" and _REDIS_CHATTER.search(text):
+            return
         now = datetime.now().astimezone(self._zone)
         line = f"{now:%Y-%m-%d %H:%M:%S} {role:<10} {text}"
         self._file.handle(logging.makeLogRecord({"msg": line}))  # it survives a full disk

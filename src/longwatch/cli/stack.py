@@ -121,12 +121,13 @@ def attach(
 def _once_settled(current: Runtime) -> Json:
     """The status, once the orchestrator is up, waiting for the user, or failing."""
 
-    def settled() -> bool:
-        seen = overview.status(current)["orchestrator"]
-        return not seen["enabled"] or bool(seen["detail"]) or seen["state"] in ("idle", "busy")
+    def if_settled() -> Json | None:
+        state = overview.status(current)
+        seen = state["orchestrator"]
+        settled = not seen["enabled"] or seen["detail"] or seen["state"] in ("idle", "busy")
+        return state if settled else None
 
-    wait_for(settled, 25, every=0.05)
-    return overview.status(current)
+    return wait_for(if_settled, 25, every=0.05) or overview.status(current)
 
 
 def _welcome(current: Runtime, state: Json, *, detach: bool) -> None:

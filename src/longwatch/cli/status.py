@@ -38,7 +38,7 @@ def describe_orchestrator(seen: Json) -> str:
     if seen["detail"]:
         parts.append(f"for {seen['detail']}" if seen["state"] == "waiting" else seen["detail"])
     if seen["since"]:
-        parts.append(f"since {output.ago(seen['since'])} ago")
+        parts.append(f"{output.ago(seen['since'])} so far")
     if seen["pid"]:
         parts.append(f"pid {seen['pid']}")
     return ", ".join(parts)

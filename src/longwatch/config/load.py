@@ -81,7 +81,7 @@ def _from_environment() -> dict[str, Any]:
         if found and found[1].lower() not in sections:
             raise BadInput(f"{variable} names no section; {suggest(found[1], sections)}")
     try:
-        values = EnvSettingsSource(Settings)()
+        values = EnvSettingsSource(Settings, case_sensitive=False)()
     except SettingsError as error:
         raise BadInput(
             f"In a LONGWATCH_ variable, write a list or table as JSON ({error})."

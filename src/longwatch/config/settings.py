@@ -7,11 +7,11 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
-from longwatch.config.units import Delay, Duration, FullPath
+from longwatch.config.units import Count, Delay, Duration, FullPath
 
 Autonomy = Literal["edit", "develop", "full"]
 PermissionMode = Literal["acceptEdits", "auto", "bypassPermissions", "manual", "dontAsk", "plan"]
-Port = Annotated[int, Field(ge=1, le=65535)]
+Port = Annotated[Count, Field(ge=1, le=65535)]
 
 BUILT_IN_PROFILES = ("orchestrator", "worker", "readonly")
 
@@ -45,8 +45,8 @@ class Orchestrator(Section):
 
 class Tickets(Section):
     # Each Claude run takes 250-500 MB. Higher, and a small server swaps; lower, and work queues.
-    max_running: int = Field(default=3, ge=1, le=256)
-    max_attempts: int = Field(default=3, ge=1)
+    max_running: Count = Field(default=3, ge=1, le=256)
+    max_attempts: Count = Field(default=3, ge=1)
     retry_delay: Delay = timedelta(seconds=30)
     timeout: Duration = timedelta(hours=2)
     # The CLI waits five minutes on a silent API before it retries, so stay well above that.
@@ -83,7 +83,7 @@ class Profile(Section):
 class Supervisor(Section):
     # Lower, and a worker on a swapping machine is replaced for nothing; higher, and work waits.
     deaf_after: Duration = timedelta(seconds=45)
-    log_bytes: int = Field(default=5_000_000, ge=1000)
+    log_bytes: Count = Field(default=5_000_000, ge=1000)
 
 
 class Flower(Section):
@@ -105,6 +105,7 @@ class Telegram(Section):
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
+        case_sensitive=True,
         env_prefix="LONGWATCH_",
         env_nested_delimiter="__",
         env_ignore_empty=True,

@@ -51,6 +51,13 @@ def _absolute(path: Path) -> Path:
     return path
 
 
+def _no_switch(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+Count = Annotated[int, BeforeValidator(_no_switch)]
 Delay = Annotated[timedelta, BeforeValidator(parse_duration)]
 Duration = Annotated[Delay, AfterValidator(_positive)]
 FullPath = Annotated[Path, AfterValidator(_absolute)]

@@ -22,6 +22,13 @@ def _boot_id() -> str:
     return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
 
+def _stat(pid: int) -> list[bytes]:
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return []
+
+
 @dataclass(frozen=True)
 class Process:
     boot: str
@@ -30,10 +37,7 @@ class Process:
 
     @classmethod
     def find(cls, pid: int) -> "Process | None":
-        try:
-            fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-        except OSError:
-            return None
+        fields = _stat(pid)
         if not fields or fields[0] in (b"Z", b"X"):
             return None
         return cls(_boot_id(), pid, int(fields[19]))
@@ -138,6 +142,12 @@ def die_with(parent: int) -> None:
 def rename(name: str) -> None:
     """Set the name that top shows."""
     ctypes.CDLL(None).prctl(_PR_SET_NAME, name.encode()[:15], 0, 0, 0)
+
+
+def uncollected_exit(pid: int) -> int | None:
+    """The return code of a process that has ended, until its parent collects it."""
+    fields = _stat(pid)
+    return os.waitstatus_to_exitcode(int(fields[49])) if fields[:1] == [b"Z"] else None
 
 
 def describe_exit(code: int) -> str:

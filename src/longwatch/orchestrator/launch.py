@@ -18,7 +18,7 @@ from longwatch.runtime import Runtime
 from longwatch.store.orchestrator import State
 from longwatch.tickets.request import ORCHESTRATOR
 
-TAG = "LONGWATCH_ORCHESTRATOR"
+TAG = "LONGWATCH_PANE"
 CALLER = "LONGWATCH_CALLER"
 
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from longwatch.alerts import record as alerts
 from longwatch.claude import screen as screens
-from longwatch.clock import doubled, wait_for
+from longwatch.clock import doubled
 from longwatch.errors import LongwatchError
 from longwatch.host import processes
 from longwatch.host.processes import Process, describe_exit
@@ -110,13 +110,12 @@ def _cause_of_death(visit: Visit) -> str:
         lost_server = row.server and not Process.if_alive(row.server)
         return "lost its tmux server" if lost_server else "lost its pane"
 
-    def exit_code() -> list[int]:
-        return [p.exit_code for p in tmux.panes() if p.id == pane.id and p.exit_code is not None]
-
-    # We hear of the death before tmux does.
-    code = [pane.exit_code] if pane.exit_code is not None else wait_for(exit_code, 0.1)
+    # We may hear of the death before tmux does, and tmux 3.3 can miss it altogether.
+    code = processes.uncollected_exit(pane.pid)
+    if code is None:
+        code = next((p.exit_code for p in tmux.panes() if p.id == pane.id), None)
     row.screen = screens.read(tmux.capture(pane, history=30)).excerpt()
-    return describe_exit(code[0]) if code else "ended"
+    return "ended" if code is None else describe_exit(code)
 
 
 def _mourn(visit: Visit, cause: str) -> None:

@@ -12,9 +12,9 @@ from longwatch.host import files
 
 
 class Channel(filesystem.Channel):
-    def _put(self, queue: str, message: Any, **kwargs: object) -> None:
+    def _put(self, queue: str, payload: Any, **kwargs: Any) -> None:  # type: ignore[override]
         name = f"{time.time_ns()}_{uuid.uuid4()}.{queue}.msg"
-        files.write(Path(self.data_folder_out, name), dumps(message))
+        files.write(Path(self.data_folder_out, name), dumps(payload))
 
 
 class Transport(filesystem.Transport):

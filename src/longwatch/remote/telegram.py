@@ -60,11 +60,12 @@ class Chat:
         token = self.token()
         for library in ("httpx", "telegram"):  # both log the URL, and the token is in it
             logging.getLogger(library).setLevel(logging.CRITICAL)
+        # The type of retry_after is changing, and we take both.
+        warnings.filterwarnings("ignore", message=".*`retry_after`")
         try:
             asyncio.run(self._connected(token, method))
         except error.RetryAfter as limit:
-            with warnings.catch_warnings(action="ignore"):  # its type is changing; we take both
-                wait = limit.retry_after
+            wait = limit.retry_after
             delay = wait if isinstance(wait, timedelta) else timedelta(seconds=wait)
             raise NotSent("Telegram asked us to slow down.", delay) from None
         except error.InvalidToken:

@@ -1,7 +1,7 @@
 from datetime import datetime
 from enum import StrEnum
 
-from sqlalchemy import Index, desc
+from sqlalchemy import Index
 from sqlalchemy.orm import Mapped, mapped_column
 
 from longwatch.clock import utcnow
@@ -22,7 +22,6 @@ class Ticket(Table):
     __tablename__ = "tickets"
     __table_args__ = (
         Index("one_ticket_per_key", "caller", "key", unique=True),
-        Index("tickets_in_turn", "state", desc("priority"), "id"),
         Index(
             "unreported_tickets", "unreported_since", **only_where("unreported_since IS NOT NULL")
         ),
@@ -52,3 +51,6 @@ class Ticket(Table):
     session_id: Mapped[str | None]
     result: Mapped[str | None]
     body: Mapped[str] = mapped_column(deferred=True)
+
+
+Index("tickets_in_turn", Ticket.state, Ticket.priority.desc(), Ticket.id)

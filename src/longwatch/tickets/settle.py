@@ -1,7 +1,7 @@
 """Closes runs that have ended, whoever started them and however they went."""
 
-import threading
 import time
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 
@@ -32,14 +32,14 @@ def send_waiter(runtime: Runtime, run: Run, title: str) -> None:
     runtime.broker.wake("tickets.run", queue, ticket=run.ticket_id, title=title)
 
 
-def wait(runtime: Runtime, ticket_id: int, leaving: threading.Event) -> str:
-    """Stay with a ticket's run until it ends or this worker does, and say how things stand."""
+def wait(runtime: Runtime, ticket_id: int, pause: Callable[[], bool]) -> str:
+    """Stay with a ticket's run until it ends or ``pause`` says no, and say how things stand."""
     with runtime.board.read() as db:
         runs = [run for run in lookup.open_runs(db, runtime.host) if run.ticket_id == ticket_id]
     for run in runs:
         folder = lookup.folder_of(runtime, run)
         with locks.if_free(folder.waiter_lock) as first:
-            while first and folder.has_runner and not leaving.wait(0.1):
+            while first and folder.has_runner and pause():
                 pass
             close_if_ended(runtime, run)
     with runtime.board.read() as db:

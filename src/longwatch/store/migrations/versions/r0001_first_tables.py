@@ -134,6 +134,9 @@ def upgrade() -> None:
     )
     op.create_index("one_ticket_per_key", "tickets", ["caller", "key"], unique=True)
     op.create_index(
+        "tickets_in_turn", "tickets", ["state", sa.literal_column("priority DESC"), "id"]
+    )
+    op.create_index(
         "unreported_tickets",
         "tickets",
         ["unreported_since"],

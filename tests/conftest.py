@@ -1,0 +1,80 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from longwatch.runtime import Runtime
+from tests.support.postgres import Postgres
+from tests.support.rig import Rig, ScriptedModel
+from tests.support.telegram import Telegram
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _environment_from_nothing(tmp_path_factory):
+    """Whoever runs the tests may have a Claude login, a tmux and a Longwatch of their own."""
+    path = os.environ["PATH"]
+    os.environ.clear()
+    home = tmp_path_factory.mktemp("home")
+    os.environ.update(PATH=path, HOME=str(home), CLAUDE_CONFIG_DIR=str(home), LANG="C.UTF-8")
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as model:
+        yield model
+        model.release_all()
+
+
+@pytest.fixture
+def rig(model):
+    """An installation that is not yet running."""
+    rig = Rig(Path(tempfile.mkdtemp(prefix="lw-")).resolve(), model.url)
+    yield rig
+    rig.tear_down()
+
+
+@pytest.fixture
+def stack(rig):
+    """A running stack with an idle orchestrator."""
+    return rig.up()
+
+
+@pytest.fixture
+def pool(rig):
+    """Not yet running, and without an orchestrator. Profile `sh` runs a ticket's body."""
+    rig.configure(
+        orchestrator={"enabled": False},
+        tickets={"retry_delay": 0},
+        profiles={"sh": {"kind": "command", "command": ["sh", "-c", "read title; exec sh -s"]}},
+    )
+    return rig
+
+
+@pytest.fixture
+def telegram(rig):
+    with Telegram() as server:
+        token_file = rig.root / "token"
+        token_file.write_text(server.TOKEN + "\n")
+        rig.configure(
+            telegram={"token_file": str(token_file), "chat_id": 42, "api_url": server.url}
+        )
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def runtime(request, pool) -> Runtime:
+    """A board with no stack, on each database."""
+    if request.param == "postgresql":
+        pool.configure(database_url=request.getfixturevalue("postgres").new_database())
+    return pool.runtime

@@ -1,0 +1,296 @@
+"""A scratch installation on real parts, and the ways in which tests drive and watch it."""
+
+import contextlib
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import threading
+from pathlib import Path
+
+from sqlalchemy import select
+
+from longwatch import overview
+from longwatch.alerts import record
+from longwatch.claude import screen
+from longwatch.clock import wait_for
+from longwatch.demo.model import Model
+from longwatch.demo.sandbox import Sandbox
+from longwatch.host import processes
+from longwatch.host.processes import Process
+from longwatch.orchestrator import inbox
+from longwatch.store.activity import Activity
+from longwatch.store.schedule import Slot
+from longwatch.tickets import lookup, request
+from longwatch.workers import control
+
+SAMPLES = Path(__file__).parent.parent / "samples"
+
+
+def until(look, seconds=45):
+    found = wait_for(look, seconds, every=0.05)
+    assert found, f"still not so after {seconds} s"
+    return found
+
+
+def alive(pid):
+    return Process.find(int(pid)) is not None
+
+
+def refusal(done, code):
+    """The one sentence that a command ended on."""
+    assert done.returncode == code, done
+    assert len(done.stderr.strip().splitlines()) == 1, done.stderr
+    return done.stderr.strip()
+
+
+class ScriptedModel(Model):
+    def __init__(self):
+        super().__init__()
+        self._gates = []
+
+    def gate(self):
+        """For a reply that is held back until the test sets it."""
+        self._gates.append(threading.Event())
+        return self._gates[-1]
+
+    def release_all(self):
+        for gate in self._gates:
+            gate.set()
+
+    def when(self, words, *replies, kind="turn"):
+        """Once the orchestrator is told these words, give it these replies, one per request."""
+        left = list(replies)
+
+        def script(request):
+            begun = len(left) < len(replies) or words in request.latest
+            if left and begun and request.kind == kind and not request.is_worker:
+                return left.pop(0)
+            return None
+
+        self.scripts.append(script)
+
+    def works(self, title, *replies):
+        """Each run of the ticket with this title gets these replies, in order."""
+
+        def script(request):
+            if request.is_worker and f": {title}" in request.conversation:
+                return replies[min(request.replies_so_far, len(replies) - 1)]
+            return None
+
+        self.scripts.append(script)
+
+    @property
+    def turns(self):
+        """The orchestrator's requests."""
+        return [r for r in list(self.requests) if r.kind == "turn" and not r.is_worker]
+
+    def heard(self, words):
+        return [turn for turn in self.turns if words in turn.latest]
+
+
+class Rig(Sandbox):
+    def __post_init__(self):
+        super().__post_init__()
+        self.configure(flower={"enabled": False})
+        self.terminal = Terminal(self)
+        self.expects_tracebacks = False
+
+    def up(self):
+        self.runtime.board.open()  # quicker here, where Alembic is already loaded
+        done = self.run("up", "--detach")
+        assert done.returncode == 0, done.stderr + self.log
+        self.welcome = done.stdout
+        return self
+
+    def down(self):
+        assert control.down(self.paths)
+
+    def agent_env(self, **values):
+        self.configure(agent={"env": self.settings["agent"]["env"] | values})
+
+    def users_claude_settings(self, **settings):
+        (self.claude_dir / "settings.json").write_text(json.dumps(settings))
+
+    def claude(self, *args):
+        """The CLI as its owner would run it, outside Longwatch."""
+        argv = [*self.settings["agent"]["command"], *args]
+        env = self.env | self.settings["agent"]["env"]
+        return subprocess.check_output(argv, env=env, cwd=self.project, input="", text=True)
+
+    def script(self, name, text):
+        path = self.root / name
+        path.write_text(f"#!/bin/sh\n{text}\n")
+        path.chmod(0o755)
+        return str(path)
+
+    def hide(self, *programs):
+        """Take programs off the PATH."""
+        folder = self.root / "bin"
+        folder.mkdir()
+        for place in map(Path, self.env["PATH"].split(os.pathsep)):
+            for program in place.glob("*"):
+                if program.name not in programs and not (folder / program.name).is_symlink():
+                    (folder / program.name).symlink_to(program)
+        self.env["PATH"] = str(folder)
+
+    @property
+    def log(self):
+        return self.paths.log.read_text() if self.paths.log.exists() else ""
+
+    def status(self):
+        return overview.status(self.runtime)
+
+    @property
+    def orchestrator(self):
+        return self.status()["orchestrator"]
+
+    def until_state(self, state, *, other_than=None):
+        def look():
+            seen = self.orchestrator
+            return seen["state"] == state and (not other_than or seen["pid"] != other_than) and seen
+
+        return until(look)
+
+    def kill(self, role, number=signal.SIGKILL):
+        pid = (
+            self.orchestrator["pid"] if role == "orchestrator" else self.status()["processes"][role]
+        )
+        os.kill(pid, number)
+        return pid
+
+    def after_beats(self, task, count=2):
+        """Return once beat has fired a task that often, to show that something does not happen."""
+
+        def fired():
+            with self.runtime.board.read() as db:
+                return db.scalar(select(Slot.fired_at).filter_by(name=task))
+
+        for _ in range(count):
+            until(lambda before=fired(): fired() != before)  # noqa: B008
+
+    def alerts(self):
+        with self.runtime.board.read() as db:
+            return record.recent(db, None)
+
+    def activity(self, kind):
+        with self.runtime.board.read() as db:
+            found = select(Activity).where(Activity.kind.startswith(kind)).order_by(Activity.id)
+            return db.scalars(found).all()
+
+    def tell(self, text, **options):
+        return inbox.submit(self.runtime, text, caller="cli", **options).id
+
+    def message(self, message_id):
+        with self.runtime.board.read() as db:
+            return inbox.get(db, message_id)
+
+    def until_message(self, message_id, state="answered", seconds=45):
+        wait_for(lambda: self.message(message_id).state == state, seconds, every=0.05)
+        assert self.message(message_id).state == state, self.orchestrator
+        return self.message(message_id)
+
+    def answer_to(self, text, **options):
+        return self.until_message(self.tell(text, **options)).answer
+
+    def add(self, title, body="", **fields):
+        fields |= {"title": title, "body": body}
+        return request.submit(self.runtime, fields, caller="cli", here=self.project).id
+
+    def shell(self, script, **fields):
+        return self.add("a script", script, profile="sh", **fields)
+
+    def ticket(self, ticket_id):
+        with self.runtime.board.read() as db:
+            return lookup.in_full(db, lookup.get(db, ticket_id))
+
+    def finished(self, ticket_id):
+        until(lambda: self.ticket(ticket_id)["finished_at"])
+        return self.ticket(ticket_id)
+
+    def read(self, name):
+        """Wait for a file of the project to hold a whole line."""
+        path = self.project / name
+        until(lambda: path.exists() and path.read_text().endswith("\n"))
+        return path.read_text().strip()
+
+    def tmux(self, *args, timeout=20):
+        """The orchestrator's server."""
+        argv = ["tmux", "-u", "-S", self.orchestrator["tmux_socket"], "-f", os.devnull, *args]
+        return subprocess.run(
+            argv, env=self.env, capture_output=True, text=True, timeout=timeout
+        ).stdout
+
+    def press(self, *keys):
+        self.tmux("send-keys", "-t", self.orchestrator["pane"], *keys)
+
+    def type_line(self, text):
+        """As a person at the keyboard would."""
+        self.press("-l", text)
+        until(lambda: f"❯\u00a0{text}" in self.screen)
+        self.press("Enter")
+
+    @property
+    def screen(self):
+        return self.tmux("capture-pane", "-p", "-t", self.orchestrator["pane"])
+
+    def processes(self):
+        """All that runs in this sandbox."""
+        return processes.tagged("HOME", self.env["HOME"])
+
+    def tear_down(self):
+        log = self.log
+        print(log[-3000:])
+        with contextlib.suppress(Exception):
+            print(self.orchestrator)
+            print(screen.read(self.tmux("capture-pane", "-p", timeout=1)).excerpt())
+        stack = overview.Stack.running(self.paths)
+        ours = [stack.process, *stack.process.descendants()] if stack else []
+        while ours := [process for process in (*ours, *self.processes()) if process.alive]:
+            processes.end(ours, grace=0)
+        if "runtime" in vars(self):
+            self.runtime.board.close()
+        shutil.rmtree(self.paths.socket("tmux.sock").parent, ignore_errors=True)
+        shutil.rmtree(self.root, ignore_errors=True)
+        assert self.expects_tracebacks or "Traceback" not in log
+
+
+class Terminal:
+    """A person's terminal: a tmux server of its own."""
+
+    def __init__(self, rig):
+        self._rig = rig
+
+    def open(self, *args, columns=120, rows=40):
+        line = f"{shlex.join(self._rig.argv(*args))}; echo exit=$?; exec sleep 600"
+        size = ("-x", str(columns), "-y", str(rows))
+        self._tmux("new-session", "-d", *size, "-c", str(self._rig.project), line)
+
+    def answer(self, question, *keys):
+        assert wait_for(lambda: question in self.screen, 30, every=0.05), self.screen.strip()
+        self.press(*keys)
+
+    def trust_the_folder(self):
+        """The dialog ignores keys that come sooner than a person could have read it."""
+        self.answer("No, exit")
+        while "Trust this folder?" in self._tmux("capture-pane", "-p"):
+            self.press("Down")
+            if wait_for(lambda: "❯ Yes" in self.screen, 1):
+                self.press("Enter")
+                wait_for(lambda: "Trust this folder?" not in self._tmux("capture-pane", "-p"), 2)
+
+    def press(self, *keys):
+        self._tmux("send-keys", *keys)
+
+    def close(self):
+        self._tmux("kill-server")
+
+    @property
+    def screen(self):
+        return self._tmux("capture-pane", "-p", "-J", "-S", "-200")
+
+    def _tmux(self, *args):
+        argv = ["tmux", "-u", "-S", self._rig.root / "terminal", "-f", os.devnull, *args]
+        return subprocess.run(argv, env=self._rig.env, capture_output=True, text=True).stdout

@@ -1,0 +1,127 @@
+"""The board, on SQLite and on PostgreSQL."""
+
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import text
+from sqlalchemy.exc import IntegrityError
+
+from longwatch.clock import utcnow
+from longwatch.errors import BadInput
+from longwatch.orchestrator import inbox
+from longwatch.store import board, migrations, tables
+from longwatch.store.runs import Run
+from longwatch.tickets import actions, dispatch, lookup, outcomes, request, settle
+from longwatch.workers.scheduler import claim_due
+from tests.support.rig import refusal, until
+
+
+def together(count, work):
+    with ThreadPoolExecutor(count) as threads:
+        return list(threads.map(lambda _: work(), range(count)))
+
+
+def test_the_migrations_give_the_models_schema(runtime):
+    with runtime.board.read() as db:
+        assert compare_metadata(MigrationContext.configure(db.connection()), tables.metadata) == []
+        scripts = ScriptDirectory.from_config(migrations.configure(db.connection()))
+    assert scripts.get_current_head() == board.REVISION
+
+
+def test_first_users_at_once_create_one_board(runtime, pool):
+    started = [subprocess.Popen(pool.argv("tell", "hello"), env=pool.env) for _ in range(4)]
+    assert [process.wait() for process in started] == [0] * 4
+    assert pool.status()["inbox"]["pending"] == 4
+
+
+def test_a_board_from_a_newer_version_is_refused(runtime, pool):
+    with runtime.board.write() as db:
+        db.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    assert "newer Longwatch" in refusal(pool.run("status"), 1)
+
+
+def test_the_schema_allows_one_open_run_per_ticket(runtime, pool):
+    ticket = pool.add("x")
+    with pytest.raises(IntegrityError), runtime.board.write() as db:
+        db.add_all(Run(ticket_id=ticket, host=host, tag=host) for host in "ab")
+
+
+def test_racing_dispatchers_keep_to_the_cap(runtime, pool):
+    for _ in range(8):
+        pool.shell("echo $LONGWATCH_TICKET_ID >>started; until [ -e go ]; do sleep 0.05; done")
+    together(8, lambda: dispatch.fill(runtime))
+    assert pool.status()["tickets"]["running"] == 3
+
+    def drained():
+        together(4, lambda: (settle.sweep(runtime), dispatch.fill(runtime)))
+        return pool.status()["tickets"]["done"] == 8
+
+    (pool.project / "go").touch()
+    until(drained)
+    assert sorted(pool.read("started").split()) == list("12345678")
+
+
+def test_a_key_is_scoped_to_its_caller_and_its_content(runtime):
+    def ticket(title, caller="cli"):
+        return request.submit(runtime, {"title": title, "key": "k"}, caller=caller).id
+
+    def message(words, caller="cli"):
+        return inbox.submit(runtime, words, caller=caller, key="k").id
+
+    for submit in (ticket, message):
+        [first] = set(together(6, lambda submit=submit: submit("same \0 \ud800")))
+        assert submit("same", caller="intake") != first
+        with pytest.raises(BadInput, match="use a new key"):
+            submit("changed")
+
+
+def test_other_callers_stay_within_the_roots_and_the_workers_powers(pool):
+    allowed = pool.root / "allowed"
+    allowed.mkdir()
+    (pool.project / "link").symlink_to(pool.root)
+    pool.configure(
+        tickets={"roots": [str(allowed)]},
+        profiles={"cheap": {"model": "haiku"}, "bold": {"allow": ["Bash"]}},
+    )
+
+    def submit(**fields):
+        return request.submit(pool.runtime, {"title": "x", **fields}, caller="intake")
+
+    assert submit(workdir=str(allowed), profile="cheap").workdir == str(allowed)
+    assert submit(profile="readonly").workdir == str(pool.project)
+    for fields in ({"workdir": ".."}, {"workdir": "link"}, {"profile": "bold"}, {"profile": "sh"}):
+        with pytest.raises(BadInput, match=r"tickets\.roots|only a person"):
+            submit(**fields)
+    with pytest.raises(BadInput, match="only a person"):
+        actions.cancel(pool.runtime, pool.shell("true"), caller="orchestrator")
+
+
+def test_a_flood_of_outcomes_is_reported_once_in_one_short_message(runtime, pool):
+    ids = [pool.add("x") for _ in range(40)]
+    with runtime.board.write() as db:
+        for ticket in (lookup.get(db, number) for number in ids):
+            ticket.state, ticket.unreported_since = "done" if ticket.id < 40 else "failed", utcnow()
+    with runtime.board.write() as db:
+        assert outcomes.need_a_turn(db)
+        lines = outcomes.take(db).splitlines()
+        assert outcomes.take(db) is None
+    assert "Ticket 40 (x) is failed" in lines[1]
+    assert (len(lines), lines[-1][:12]) == (33, "- And 9 more")
+
+
+def test_several_beats_fire_each_slot_once(runtime):
+    runtime.board.open()
+    start = utcnow().replace(second=0)
+
+    def fired(seconds):
+        now = start + timedelta(seconds=seconds)
+        return sum(map(len, together(4, lambda: claim_due(runtime.board, {"tick": 10}, now))))
+
+    a_day_off, clock_set_back = 86400, -3600
+    moments = (0, 5, 10, 11, a_day_off, a_day_off + 1, clock_set_back)
+    assert [fired(seconds) for seconds in moments] == [1, 0, 1, 0, 1, 0, 1]

@@ -1,0 +1,306 @@
+import base64
+import json
+import re
+import shutil
+import signal
+
+import pytest
+
+from longwatch.demo.model import Reply, call
+from tests.support.rig import refusal, until
+
+PIXEL = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADU"
+    "lEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
+
+
+def held_by(rig, words):
+    until(lambda: words in (rig.orchestrator["held_by"] or ""))
+
+
+def intercept_tmux(rig, when, action):
+    """Put a tmux on the stack's PATH that runs ``action`` at one call with ``when`` in it."""
+    real, armed = shutil.which("tmux"), rig.root / "armed"
+    (rig.root / "shim").mkdir()
+    body = f'case "$*" in *"{when}"*) if rm {armed} 2>/dev/null; then {action}; fi;; esac'
+    rig.script("shim/tmux", f'real={real}\n{body}\nexec $real "$@"')
+    rig.env["PATH"] = f"{rig.root / 'shim'}:{rig.env['PATH']}"
+    return armed
+
+
+def test_tell_waits_for_the_answer_and_prints_it(stack, model):
+    model.when("how are you", Reply("Very well.\n\nAnd you?"))
+    assert (
+        stack.run("tell", "--wait", "-", stdin="how are you").stdout == "Very well.\n\nAnd you?\n"
+    )
+    [message] = stack.ask("inbox", "list")
+    assert (message["state"], message["text"]) == ("answered", "how are you")
+    assert stack.orchestrator["context_tokens"] == 1000
+
+
+def test_the_answer_is_the_last_word_of_the_turn(stack, model):
+    delegate = call("Agent", "Asking.", description="look", prompt="look about")
+    model.when("first", call("Bash", "Let me see.", command="ls"), Reply("Nothing there."))
+    assert stack.answer_to("first") == "Nothing there."
+
+    subagent = model.gate()
+    model.when("second", delegate)
+    model.when("look about", Reply("Found it.", after=subagent))
+    model.when("<task-notification>", Reply("My subagent found it."))
+    message = stack.tell("second")
+    until(lambda: "Waiting for 1 background agent" in stack.screen)
+    subagent.set()
+    assert stack.until_message(message).answer == "My subagent found it."
+
+
+def test_534_waiting_messages_arrive_once_each_in_order_in_few_turns(rig, model):
+    ids = [rig.tell(f"note <{number}> " + "and more " * (number % 40)) for number in range(534)]
+    rig.up().until_message(ids[-1], seconds=90)
+    assert rig.status()["inbox"]["answered"] == 534
+    arrived = [int(n) for turn in model.turns for n in re.findall(r"note <(\d+)>", turn.latest)]
+    assert arrived == list(range(534))
+    assert len(model.turns) <= 30
+
+
+def test_text_stays_text(stack, model):
+    (stack.project / "secrets.txt").write_text("the vault code")
+    image = stack.project / "a.png"
+    image.write_bytes(base64.b64decode(PIXEL))
+    every_ascii = " ".join(f"{chr(code)}@secrets.txt" for code in range(33, 127) if code != 64)
+    long = "".join(f"line {number:05}\n" for number in range(9308)) + "the end"
+    cases = {
+        "!touch x": "!touch x",
+        "/clear": "/clear",
+        "exit": "exit",
+        "see @secrets.txt": "see \\@secrets.txt",
+        '@"secrets.txt"\n@secrets.txt': '\\@"secrets.txt"\n\\@secrets.txt',
+        "好。@secrets.txt": "好。\\@secrets.txt",
+        every_ascii: every_ascii,
+        "- a;": "- a;",
+        "ends in \\": "ends in \\\n",
+        "a\x1b[201~\r!touch x\r\x03\x1b[31m": "a\\x1b[201~\n!touch x\n\\x03\\x1b[31m",
+        "zero \u200b@secrets.txt \u202e": "zero \\u200b@secrets.txt \\u202e",
+        "👨\u200d👩 می\u200cشود :smile": "👨\u200d👩 می\u200cشود :smile",
+        f"look:\n{image}\n/etc/hosts {image}": f"look:\n> {image}\n> /etc/hosts {image}",
+        "ultracode": "ultracode",
+        "x" * 102_400: "x" * 102_400,
+        long: long,
+    }
+    before = stack.orchestrator
+    for sent, arrives_as in cases.items():
+        turns = len(model.turns)
+        stack.answer_to(sent)
+        [turn] = model.turns[turns:]
+        assert arrives_as in turn.latest
+
+    everything = json.dumps(model.turns[-1].body["messages"])
+    assert "the vault code" not in everything
+    assert '"type": "image"' not in everything
+    assert "multi-agent orchestration" not in everything
+    assert not (stack.project / "x").exists()
+    assert [stack.orchestrator[key] for key in ("pid", "session_id")] == [
+        before["pid"],
+        before["session_id"],
+    ]
+
+
+def test_an_urgent_message_goes_first_and_joins_a_running_turn(stack, model):
+    gate = model.gate()
+    model.when(
+        "long job", Reply(calls=[("Bash", {"command": "ls"})], after=gate), Reply("Both done.")
+    )
+    first = stack.tell("long job")
+    stack.until_message(first, "delivered")
+    later, urgent = stack.tell("whenever"), stack.tell("stop the deploy", urgent=True)
+    until(lambda: "Queued" in stack.screen)
+    assert stack.message(later).state == "pending"
+    gate.set()
+
+    stack.until_message(later)
+    assert [stack.message(m).answer for m in (first, urgent, later)] == [
+        "Both done.",
+        "Both done.",
+        "OK",
+    ]
+    assert ["stop the deploy" in turn.latest for turn in model.turns] == [False, True, False]
+
+
+def test_a_draft_is_kept_and_a_long_hold_alerts(rig, model):
+    rig.configure(orchestrator={"stuck_after": "2s"})
+    rig.up().press("half a sentence", "Home")
+    until(lambda: "half a sentence" in rig.screen)
+    message = rig.tell("news")
+    [alert] = until(rig.alerts)
+    assert "draft" in alert["title"]
+    assert "❯\u00a0half a sentence\n" in rig.screen
+    assert model.turns == []
+
+    rig.press("Enter")
+    rig.until_message(message)
+    assert ["half a" in turn.latest for turn in model.turns] == [True, False]
+    assert "news" not in model.turns[0].latest
+
+
+def test_a_grey_suggestion_is_no_draft(rig, model):
+    rig.agent_env(CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION="1")
+    suggestion = Reply("run the tests", after=model.gate())
+    model.scripts.append(lambda request: request.kind == "suggest" and suggestion)
+    rig.up()
+    for text in ("one", "two", "three"):
+        rig.answer_to(text)
+    rig.after_beats("tickets.sweep", 1)  # one that comes with the reply is thrown away
+    suggestion.after.set()
+    until(lambda: "❯\u00a0run the tests" in rig.screen)
+    rig.answer_to("four")
+    assert "run the tests" not in model.turns[-1].latest
+
+
+def test_a_swallowed_enter_is_repeated_and_submits_once(rig, model):
+    armed = intercept_tmux(rig, "Enter", "exit 0")
+    rig.up()
+    armed.touch()
+    rig.answer_to("just once")
+    assert not armed.exists()
+    assert [turn.latest.count("just once") for turn in model.turns] == [1]
+
+
+@pytest.mark.parametrize(
+    ("at", "done_first"),
+    [("load-buffer", False), ("load-buffer", True), ("Enter", True)],
+    ids=["before the paste", "after the paste", "after Enter"],
+)
+def test_a_worker_killed_in_mid_delivery_loses_and_repeats_nothing(rig, model, at, done_first):
+    first = '$real "$@"; ' if done_first else ""
+    armed = intercept_tmux(rig, at, f"{first}kill -9 $PPID; exit")
+    worker = rig.up().status()["processes"]["pane"]
+    armed.touch()
+    rig.answer_to("just once\n" + "line\n" * 5)
+    assert rig.status()["processes"]["pane"] != worker
+    assert [turn.latest.count("just once") for turn in model.turns] == [1]
+
+
+def test_copy_mode_that_opens_at_the_last_moment_gets_no_paste(rig, model):
+    armed = intercept_tmux(rig, "load-buffer", '$real -S "$3" copy-mode')
+    rig.up()
+    armed.touch()
+    message = rig.tell("one\n!touch x\nthree")
+    held_by(rig, "copy mode")
+    rig.tmux("copy-mode", "-q")
+    rig.until_message(message)
+    assert len(model.turns) == 1
+    assert not (rig.project / "x").exists()
+
+
+@pytest.mark.parametrize("view", ["copy mode", "transcript view"])
+def test_nothing_is_typed_into_a_view_and_a_forgotten_one_is_closed(stack, model, view):
+    stack.answer_to("first")
+    if view == "copy mode":
+        stack.tmux("copy-mode")
+    else:
+        stack.press("C-o")
+        until(lambda: "Showing detailed" in stack.screen)
+    message = stack.tell("one\ntwo")
+    held_by(stack, view)
+    assert stack.message(message).state == "pending"
+    stack.until_message(message)
+    assert len(model.turns) == 2
+
+
+def test_a_reply_that_quotes_a_dialog_and_a_spinner_is_only_a_reply(stack, model):
+    rule = "─" * 110
+    quoted = f"{rule}\nDo you want to proceed?\n❯ 1. Yes\nesc to cancel\n{rule}\nesc to interrupt"
+    model.when("show me", Reply(f"```\n{quoted}\n```"))
+    stack.answer_to("show me")
+    assert "Do you want to proceed?" in stack.screen
+    assert stack.answer_to("next") == "OK"
+
+
+def test_a_permission_prompt_is_never_answered_by_a_message(stack, model):
+    model.when("risky", call("Bash", command="python3 -c \"open('approved','w')\""))
+    stack.tell("risky")
+    assert stack.until_state("waiting")["detail"] == "a permission"
+    message = stack.tell("1", urgent=True)
+    held_by(stack, "waiting for a permission")
+    assert stack.message(message).state == "pending"
+    stack.press("Escape")
+    stack.until_message(message)
+    assert not (stack.project / "approved").exists()
+
+
+def test_after_an_interrupted_turn_the_state_returns_to_idle(stack, model):
+    (stack.project / "Makefile").write_text("slow:\n\techo >began; sleep 60\n")
+    model.when("slow", call("Bash", command="make slow"))
+    stack.tell("slow", key="k")
+    stack.read("began")
+    stack.press("Escape")
+    stack.until_state("idle")
+    assert "A person interrupted" in refusal(stack.run("tell", "slow", "--key", "k", "--wait"), 1)
+    assert stack.answer_to("next") == "OK"
+
+
+def test_a_prompt_that_an_early_escape_put_back_is_sent_again(stack, model):
+    model.when("early", Reply("never", after=model.gate()), Reply("Here."))
+    message = stack.tell("early")
+    stack.until_message(message, "delivered")
+    stack.press("Escape")
+    assert stack.until_message(message).answer == "Here."
+    assert model.turns[-1].conversation.count("early") == 1
+
+
+def test_the_new_transcript_is_followed_after_a_persons_clear(stack):
+    stack.answer_to("first")
+    before = stack.orchestrator["session_id"]
+    stack.type_line("/clear")
+    until(lambda: stack.orchestrator["session_id"] != before)
+    assert stack.answer_to("second") == "OK"
+
+
+def test_a_phone_shrinks_the_window_and_the_size_comes_back(stack, model):
+    def size():
+        return stack.tmux("display", "-p", "#{window_width}x#{window_height}").strip()
+
+    stack.terminal.open("attach", columns=40, rows=14)
+    until(lambda: size() == "40x13")
+    assert stack.answer_to("word " * 100) == "OK"
+    stack.terminal.press("my draft")
+    until(lambda: "my draft" in stack.screen)
+    stack.tell("wait for me")
+    held_by(stack, "draft")
+    stack.terminal.close()
+    until(lambda: size() == "120x40")
+    assert len(model.turns) == 1
+
+
+def test_a_message_that_cannot_be_delivered_goes_dead_and_the_rest_move_on(rig, model):
+    hook = {"type": "command", "command": f"! grep -q poison || [ -e {rig.root}/cure ] || exit 2"}
+    rig.users_claude_settings(hooks={"UserPromptSubmit": [{"hooks": [hook]}]})
+    bad, good = rig.tell("poison"), rig.tell("harmless")
+    rig.up().until_message(good, seconds=90)
+    assert rig.message(bad).state == "dead"
+    assert "cannot be delivered" in rig.alerts()[0]["title"]
+
+    assert rig.ask("inbox", "drop", bad)["state"] == "dropped"
+    (rig.root / "cure").touch()
+    assert rig.ask("inbox", "retry", bad)["state"] == "pending"
+    rig.until_message(bad)
+    assert len(model.heard("poison")) == 1
+
+
+def test_an_outage_does_not_count_as_an_answer(rig, model):
+    rig.agent_env(CLAUDE_CODE_MAX_RETRIES="0")
+    model.when("report", Reply(error="server"), Reply(error="server"), Reply("Here it is."))
+    assert rig.up().answer_to("report, please") == "Here it is."
+    assert model.turns[-1].conversation.count("report, please") == 1
+
+
+def test_it_works_without_hooks(rig):
+    rig.users_claude_settings(disableAllHooks=True)
+    assert rig.up().answer_to("hello") == "OK"
+
+
+def test_a_lost_wake_up_only_delays_a_message(stack):
+    stack.kill("broker", signal.SIGSTOP)
+    message = stack.tell("hello")
+    stack.kill("broker")
+    assert stack.until_message(message).answer == "OK"

@@ -1,0 +1,250 @@
+import os
+import signal
+import subprocess
+import threading
+from datetime import timedelta
+
+import psutil
+import pytest
+
+from longwatch.demo.model import Reply, call
+from longwatch.demo.sandbox import find_claude
+from longwatch.host.processes import Process
+from longwatch.orchestrator import lifecycle, pane
+from tests.support.rig import alive, refusal, until
+
+
+def agents(rig):
+    return [p for p in rig.processes() if rig.runtime.claude.self_report(p)]
+
+
+def server_pid(rig):
+    return int(rig.tmux("display", "-p", "#{pid}"))
+
+
+@pytest.mark.parametrize("victim", ["agent", "tmux server"])
+def test_a_killed_orchestrator_comes_back_with_its_conversation(rig, model, telegram, victim):
+    rig.up().answer_to("the release is on Friday")
+    before = rig.orchestrator
+    os.kill(before["pid"] if victim == "agent" else server_pid(rig), signal.SIGKILL)
+
+    after = rig.until_state("idle", other_than=before["pid"])
+    rig.answer_to("when is the release?")
+    assert "on Friday" in model.turns[-1].conversation
+    assert after["session_id"] == before["session_id"]
+    assert len(agents(rig)) == 1
+    until(lambda: telegram.messages)
+    rig.after_beats("alerts.send")
+    [alert] = telegram.messages
+    assert ("tmux server" in alert) == (victim == "tmux server")
+    assert "back with its conversation" in alert
+
+
+def test_a_death_is_noticed_by_event_without_beat(stack):
+    stack.kill("beat", signal.SIGSTOP)
+    stack.until_state("idle", other_than=stack.kill("orchestrator"))
+    assert "beat" not in [alert["key"] for alert in stack.alerts()]
+
+
+def test_a_death_is_noticed_by_beat_without_the_event(stack):
+    stack.runtime.spool.bell.unlink()  # so the watcher never learns of the next process
+    second = stack.until_state("idle", other_than=stack.kill("orchestrator"))["pid"]
+    os.kill(second, signal.SIGKILL)
+    assert stack.until_state("idle", other_than=second)
+
+
+def test_when_the_agent_exits_nothing_reaches_the_shell_that_is_left(rig, model):
+    keys = rig.root / "keys"
+    wrapper = rig.script("wrapper", f'{find_claude()} "$@"; [ $# = 1 ] || exec cat >>{keys}')
+    rig.configure(agent={"command": [wrapper]})
+    rig.up().answer_to("first")
+    before = rig.orchestrator["pid"]
+    assert before != int(rig.tmux("display", "-p", "#{pane_pid}"))
+
+    rig.type_line("/exit")
+    until(lambda: not alive(before))
+    assert rig.answer_to("touch owned") == "OK"
+    assert "first" in model.turns[-1].conversation
+    assert not keys.exists() or "owned" not in keys.read_text()
+
+
+def test_a_pane_that_a_person_took_over_is_left_to_them(stack):
+    before = stack.orchestrator
+    stack.tmux("respawn-pane", "-k", "-t", before["pane"], "exec sleep 600")
+    theirs = stack.tmux("display", "-p", "-t", before["pane"], "#{pane_pid}")
+    after = stack.until_state("idle", other_than=before["pid"])
+    assert after["pane"] != before["pane"]
+    assert alive(theirs)
+
+
+def test_a_turn_that_a_crash_cut_off_is_taken_up_again(stack, model):
+    model.when("tidy up", call("Bash", command="make slow"))
+    (stack.project / "Makefile").write_text("slow:\n\techo >began; sleep 60\n")
+    message = stack.tell("tidy up")
+    stack.until_message(message, "delivered")
+    stack.read("began")
+    stack.kill("orchestrator")
+    stack.until_message(message)
+    assert "restarted" in model.turns[-1].latest
+    assert model.turns[-1].conversation.count("tidy up") == 1
+
+
+def test_so_is_a_turn_that_a_person_began(stack, model):
+    model.when("by hand", Reply("never", after=model.gate()))
+    stack.type_line("by hand")
+    stack.until_state("busy")
+    stack.kill("orchestrator")
+    assert until(lambda: model.heard("Check how far you got, and continue"))
+
+
+def test_a_running_orchestrator_is_adopted(stack):
+    before = stack.orchestrator["pid"]
+    stack.down()
+    assert stack.orchestrator["pid"] == before
+    stack.up().answer_to("still there?")
+    stack.kill("supervisor")
+    stack.up().answer_to("and now?")
+    assert stack.orchestrator["pid"] == before
+    assert stack.alerts() == []
+
+
+def test_it_is_adopted_even_by_a_new_board(stack):
+    before = stack.orchestrator
+    stack.down()
+    stack.paths.board.unlink()
+    stack.configure()
+    stack.up().answer_to("hello")
+    assert stack.orchestrator["pid"] == before["pid"]
+    assert stack.orchestrator["session_id"] == before["session_id"]
+
+
+def test_down_all_ends_it_and_up_resumes_it_without_an_alert(stack, model):
+    stack.answer_to("remember the milk")
+    assert stack.run("down", "--all").returncode == 0
+    until(lambda: not stack.processes())
+    stack.up().answer_to("what was it?")
+    assert "the milk" in model.turns[-1].conversation
+    assert stack.alerts() == []
+
+
+def test_overlapping_keepalives_start_one_orchestrator(rig):
+    work = (rig.runtime, lifecycle.ensure_running)
+    threads = [threading.Thread(target=pane.tend, args=work) for _ in range(6)]
+    rig.runtime.board.open()
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert len(rig.tmux("list-panes", "-a").splitlines()) == 1
+    assert len(until(lambda: agents(rig))) == 1
+    assert rig.activity("orchestrator.died") == []
+
+
+def test_up_run_twice_at_once_gives_one_stack(rig):
+    both = [
+        subprocess.Popen(rig.argv("up", "-d"), env=rig.env, stdout=subprocess.PIPE) for _ in "12"
+    ]
+    said = sorted(b"already running" in process.communicate()[0] for process in both)
+    assert said == [False, True]
+    assert [process.returncode for process in both] == [0, 0]
+    assert rig.log.count("Starting.") == 1
+    assert len(agents(rig)) == 1
+    assert "already running" in refusal(rig.run("up"), 1)
+
+
+def test_an_agent_that_dies_at_every_start_gets_back_off_and_one_alert(rig, telegram):
+    starts, mended = rig.root / "starts", rig.root / "mended"
+    text = f"""[ -e {mended} -o $# = 1 ] && exec {find_claude()} "$@"
+        date +%s.%N >>{starts}; echo the cupboard is bare; exit 3"""
+    rig.configure(agent={"command": [rig.script("agent", text)]})
+    assert "exited with code 3" in rig.up().welcome
+
+    until(lambda: len(starts.read_text().split()) >= 5)
+    times = list(map(float, starts.read_text().split()))
+    assert times[4] - times[3] >= lifecycle.delay_after(4).total_seconds()
+    assert rig.run("status", "--check").returncode == 1
+    [alert] = until(lambda: telegram.messages)
+    assert "keeps dying" in alert
+    assert "the cupboard is bare" in alert
+
+    mended.touch()
+    assert rig.answer_to("back?") == "OK"
+    until(lambda: telegram.saying("Recovered"))
+    assert len(telegram.messages) == 2
+
+
+def test_back_off_grows_and_never_gives_up():
+    delays = [lifecycle.delay_after(deaths) for deaths in range(1, 5000)]
+    assert delays == sorted(delays)
+    assert (delays[0], delays[-1]) == (timedelta(0), timedelta(minutes=5))
+
+
+def test_a_conversation_is_given_up_only_when_it_seems_to_be_the_cause():
+    def resumes(deaths, screen=""):
+        return lifecycle.should_resume(has_transcript=True, deaths=deaths, last_screen=screen)
+
+    assert [resumes(deaths) for deaths in range(9)] == [True] * 6 + [False, True, False]
+    assert not resumes(1, "No conversation found with session ID")
+
+
+def test_the_trust_dialog_gets_no_key_and_the_user_is_told_to_attach(rig, model):
+    rig.trust()
+    message = rig.tell("hello")
+    assert f"waiting for you to trust {rig.project}" in rig.up().welcome
+    assert "attach" in rig.welcome
+    before = rig.orchestrator["pid"]
+    rig.after_beats("orchestrator.keepalive")
+    assert "❯ No, exit" in rig.screen
+    assert rig.orchestrator["pid"] == before
+    [alert] = rig.alerts()
+    assert "longwatch attach" in alert["title"]
+    assert rig.run("status", "--check").returncode == 1
+
+    rig.terminal.open("attach")
+    rig.terminal.trust_the_folder()
+    rig.until_message(message)
+    assert rig.alerts()[0]["ended_at"]
+    assert rig.run("status", "--check").returncode == 0
+
+
+def test_a_shared_server_keeps_its_options_and_its_sessions(rig):
+    rig.configure(orchestrator={"tmux_socket": str(rig.root / "shared")})
+    rig.env["SERVER_SECRET"] = "leaked"
+    rig.tmux("new-session", "-d", "-s", "longwatch-mine", "exec sleep 600")
+    del rig.env["SERVER_SECRET"]
+
+    def their_world():
+        asks = (["show", "-g"], ["show", "-gw"], ["show", "-s"], ["show-hooks", "-g"])
+        theirs = ["list-panes", "-t", "longwatch-mine", "-F", "#{pane_pid} #{pane_dead}"]
+        return [rig.tmux(*ask) for ask in (*asks, theirs, ["show-environment", "-g"], ["lsb"])]
+
+    before = their_world()
+    rig.up().answer_to("hello")
+    assert "SERVER_SECRET" not in psutil.Process(rig.orchestrator["pid"]).environ()
+    rig.until_state("idle", other_than=rig.kill("orchestrator"))
+    assert their_world() == before
+    rig.run("down", "--all")
+    assert their_world() == before
+    assert rig.tmux("list-sessions", "-F", "#S") == "longwatch-mine\n"
+
+
+def test_a_session_of_that_name_that_is_not_ours_is_refused(rig):
+    rig.configure(orchestrator={"tmux_socket": str(rig.root / "shared")})
+    rig.tmux("new-session", "-d", "-s", "longwatch", "exec sleep 600")
+    assert "orchestrator.session" in refusal(rig.run("up", "--detach"), 1)
+    assert len(rig.tmux("list-panes", "-a").splitlines()) == 1
+
+
+def test_a_tmux_server_that_freezes_alerts_and_starts_no_second_orchestrator(stack):
+    before, server = stack.orchestrator["pid"], Process.find(server_pid(stack))
+    server.send(signal.SIGSTOP)
+    try:
+        message = stack.tell("hello")
+        [alert] = until(stack.alerts)
+        assert "does not answer" in alert["title"]
+        assert stack.run("status", "--check").returncode == 1
+    finally:
+        server.send(signal.SIGCONT)
+    stack.until_message(message)
+    assert stack.orchestrator["pid"] == before
+    assert stack.alerts()[0]["ended_at"]

@@ -1,0 +1,63 @@
+"""An installed copy, away from the checkout, runs the demo."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from longwatch.host import processes
+
+ROOT = Path(__file__).parent.parent
+OFFLINE = ("--quiet", "--no-index", "--no-deps", "--no-build-isolation")
+
+
+def run(*argv, **options):
+    done = subprocess.run(argv, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def repository(folder):
+    """The working tree as a commit, links and all."""
+    unwanted = shutil.ignore_patterns(".*", "__pycache__", "dist")
+    shutil.copytree(ROOT, folder, symlinks=True, ignore=unwanted)
+    author = ("-c", "user.name=test", "-c", "user.email=test@localhost")
+    for step in (["init"], ["add", "."], [*author, "commit", "-m", "Everything"]):
+        run("git", *step, cwd=folder)
+    return folder
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_runs_the_demo(tmp_path, source):
+    checkout, venv, scratch = repository(tmp_path / "checkout"), tmp_path / "venv", tmp_path / "tmp"
+    python = venv / "bin" / "python"
+    run(sys.executable, "-m", "venv", "--without-pip", venv)
+    # The suite has no network, so the libraries are borrowed. A path in a .pth file brings none
+    # of its own .pth files, and so not the editable checkout.
+    [site] = venv.glob("lib/*/site-packages")
+    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    target = f"git+file://{checkout}"
+    if source == "wheel":  # by way of the sdist, as build tools go
+        run(python, "-m", "hatchling", "build", "-t", "sdist", "-d", tmp_path, cwd=checkout)
+        run(python, "-m", "pip", "wheel", *OFFLINE, *tmp_path.glob("*.tar.gz"), cwd=tmp_path)
+        [target] = tmp_path.glob("*.whl")
+    run(python, "-m", "pip", "install", "--ignore-installed", *OFFLINE, target)
+    shutil.rmtree(checkout)
+
+    where = "import longwatch.tasks as t, longwatch.workers as w, longwatch.beat_schedule as b"
+    found = run(python, "-c", f"{where}; print(t.__file__, w.__file__, b.__file__)", cwd=tmp_path)
+    assert [Path(file).resolve().is_relative_to(site.resolve()) for file in found.split()] == [
+        True
+    ] * 3
+
+    scratch.mkdir()
+    env = os.environ | {"TMPDIR": str(scratch), "PATH": f"{os.environ['PATH']}:{scratch}"}
+    story = run(venv / "bin" / "longwatch", "demo", cwd=tmp_path, env=env, stdin=subprocess.DEVNULL)
+    for words in ("model is scripted", "Ticket 4 done", "at once: 2", "On Friday.", "cleaned up"):
+        assert words in story
+    assert list(scratch.iterdir()) == []
+    assert processes.tagged("PATH", f"{venv / 'bin'}:{env['PATH']}") == []

@@ -1,0 +1,251 @@
+import base64
+import json
+import signal
+import socket
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+
+import psutil
+import pytest
+
+from longwatch.demo.model import report
+from longwatch.demo.sandbox import free_port
+from tests.support.rig import alive, refusal, until
+
+ONLY_CELERY = """
+import json, sys
+from celery import Celery
+url, name, kwargs = sys.argv[1:]
+try:
+    app = Celery(broker=url, backend=url)
+    sent = app.send_task(name, kwargs=json.loads(kwargs), queue="longwatch.intake")
+    print(json.dumps(sent.get(timeout=30)))
+except ValueError as error:
+    print(json.dumps({"refused": str(error)}))
+assert not any(module.startswith("longwatch") for module in sys.modules)
+"""
+
+
+def send_task(rig, name, **kwargs):
+    argv = [sys.executable, "-c", ONLY_CELERY, rig.status()["broker_url"], name, json.dumps(kwargs)]
+    return json.loads(subprocess.check_output(argv, env=rig.env, cwd=rig.root))
+
+
+def flower(rig, path, password):
+    login = base64.b64encode(f"longwatch:{password}".encode()).decode()
+    url = rig.status()["urls"]["flower"] + path
+    asked = urllib.request.Request(url, headers={"Authorization": f"Basic {login}"})
+    with urllib.request.urlopen(asked, timeout=10) as answer:
+        return answer.read()
+
+
+def replaced(rig, role, pid):
+    until(lambda: rig.status()["processes"].get(role) not in (None, pid), 60)
+
+
+@pytest.fixture
+def redis_url(rig):
+    port = free_port()
+    argv = [
+        "redis-server",
+        "--port",
+        str(port),
+        "--bind",
+        "127.0.0.1",
+        "--save",
+        "",
+        "--requirepass",
+        "hush",
+    ]
+    with subprocess.Popen(argv, stdout=subprocess.DEVNULL, cwd=rig.root) as server:
+        rig.configure(broker_url=f"redis://:hush@127.0.0.1:{port}/0")
+        until(lambda: rig.runtime.broker.problem() is None)
+        yield
+        server.kill()
+
+
+def test_up_says_where_things_are_and_down_leaves_no_role(rig):
+    rig.configure(flower={"enabled": True})
+    assert rig.run("status").returncode == 3
+    state = rig.up().ask("status")
+    roles = {"supervisor", "broker", "beat", "pane", "tickets", "control", "index", "flower"}
+    assert state["running"]
+    assert state["processes"].keys() == roles
+    for words in (state["urls"]["flower"], state["broker_url"], str(rig.paths.log), "ticket add"):
+        assert words in rig.welcome
+    assert rig.paths.flower_password.read_text().strip() not in rig.welcome + rig.log
+
+    assert rig.run("down").returncode == 0
+    assert not any(map(alive, state["processes"].values()))
+    assert "Stopped." in rig.run("logs", "supervisor").stdout
+    assert rig.run("down").returncode == 0
+
+
+def test_ctrl_c_stops_a_stack_in_the_foreground(rig):
+    rig.terminal.open("up")
+    rig.terminal.answer("Ctrl-C", "C-c")
+    until(lambda: not rig.status()["running"])
+    assert "Stopped." in rig.log
+    assert rig.orchestrator["state"] == "idle"
+
+
+def test_every_role_is_replaced_when_it_dies_and_dies_with_the_supervisor(pool):
+    pool.configure(flower={"enabled": True})
+    for role in pool.up().status()["processes"].keys() - {"supervisor"}:
+        replaced(pool, role, pool.kill(role))
+    assert pool.finished(pool.shell("true"))["state"] == "done"
+    until(lambda: len(pool.alerts()) == 7)
+
+    pids = pool.status()["processes"].values()
+    pool.kill("supervisor")
+    until(lambda: not any(map(alive, pids)))
+
+
+@pytest.mark.parametrize("role", ["tickets", "beat", "broker"])
+def test_a_role_that_lives_on_without_working_is_replaced(pool, role):
+    pool.configure(supervisor={"deaf_after": "6s"})
+    before = pool.up().status()["processes"]
+    replaced(pool, role, pool.kill(role, signal.SIGSTOP))
+    assert pool.finished(pool.shell("true"))["state"] == "done"
+    assert role == "broker" or pool.status()["processes"]["control"] == before["control"]
+    assert "had not answered" in until(pool.alerts)[0]["cause"]
+
+
+def test_the_log_is_rotated(pool):
+    pool.configure(supervisor={"log_bytes": 1000})
+    ids = [pool.shell("true") for _ in range(60)]
+    pool.up().finished(ids[-1])
+    sizes = [path.stat().st_size for path in pool.paths.log.parent.iterdir()]
+    assert len(sizes) == 5
+    assert max(sizes) <= 1000
+    assert "Ticket 60 started" in pool.run("logs", "tickets").stdout
+
+
+def test_flower_needs_the_password_and_shows_the_running_ticket(pool):
+    pool.configure(flower={"enabled": True})
+    pool.up().add("Paint the shed", "until [ -e go ]; do sleep 0.05; done", profile="sh")
+    password = pool.paths.flower_password.read_text().strip()
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        flower(pool, "/api/tasks", "wrong")
+    sockets = psutil.Process(pool.status()["processes"]["flower"]).net_connections()
+    assert {found.laddr.ip for found in sockets if found.status == "LISTEN"} == {"127.0.0.1"}
+
+    def shown(state):
+        tasks = json.loads(flower(pool, "/api/tasks", password)).values()
+        return [task for task in tasks if task["state"] == state]
+
+    for _ in ("as started", "as adopted"):
+        pool.down()
+        pool.up()
+        [task] = until(lambda: shown("STARTED"))
+        assert "Paint the shed" in task["kwargs"]
+    (pool.project / "go").touch()
+    assert [task["result"] for task in until(lambda: shown("SUCCESS"))] == ["'done'"]
+
+
+def test_a_program_with_only_celery_files_tickets_and_messages(pool, model):
+    model.works("From afar", report("Done."))
+    pool.up()
+    receipt = send_task(pool, "tickets.submit", title="From afar", body="Do it.", key="k")
+    assert (receipt["id"], receipt["key"], receipt["workdir"]) == (1, "k", str(pool.project))
+    pool.finished(1)
+    assert send_task(pool, "tickets.get", id=1)["state"] == "done"
+    assert send_task(pool, "tickets.submit", title="From afar", body="Do it.", key="k")["id"] == 1
+    assert "new key" in send_task(pool, "tickets.submit", title="Other", key="k")["refused"]
+    assert "only a person" in send_task(pool, "tickets.submit", title="x", profile="sh")["refused"]
+    assert send_task(pool, "inbox.submit", text="hello", key="k")["state"] == "pending"
+
+
+def test_without_redis_files_carry_the_wake_ups(pool):
+    pool.configure(orchestrator={"enabled": True}, flower={"enabled": True})
+    pool.hide("redis-server", "valkey-server")
+    assert "install Redis" in pool.up().welcome
+    state = pool.status()
+    assert (state["broker_url"], state["urls"]["flower"]) == ("filesystem://", None)
+    assert pool.finished(pool.shell("true"))["state"] == "done"
+    pool.until_state("idle", other_than=pool.kill("orchestrator"))
+    assert pool.answer_to("hello") == "OK"
+
+
+@pytest.mark.usefixtures("redis_url")
+def test_it_runs_on_postgresql_and_a_redis_of_your_own(pool, postgres):
+    pool.configure(orchestrator={"enabled": True}, database_url=postgres.new_database())
+    assert pool.up().answer_to("hello") == "OK"
+    assert pool.finished(pool.shell("printf 'a\\0b'"))["summary"] == "a\ufffdb"
+    assert "broker" not in pool.status()["processes"]
+    assert "hush" not in pool.run("status", "--json").stdout + pool.welcome + pool.log
+    assert not pool.paths.board.exists()
+
+
+@pytest.mark.usefixtures("redis_url")
+def test_the_roles_run_under_the_stock_celery_command(pool):
+    pool.configure(orchestrator={"enabled": True})
+    number, message = pool.shell("true"), pool.tell("hello")
+    celery = [sys.executable, "-m", "celery", "-A", "longwatch.workers"]
+    workers = (["worker", "-Q", "longwatch.tickets"], ["worker", "-Q", "longwatch.pane", "-c", "1"])
+    env = pool.env | {"LONGWATCH_HOME": str(pool.home)}
+    started = [
+        subprocess.Popen([*celery, *role], env=env, cwd=pool.root) for role in (["beat"], *workers)
+    ]
+    try:
+        assert pool.finished(number)["state"] == "done"
+        assert pool.until_message(message).answer == "OK"
+    finally:
+        for process in started:
+            process.kill()
+            process.wait()
+
+
+def test_a_very_long_and_odd_home_path_just_works(pool):
+    pool.home = pool.root / ("a long home " * 12) / ("it's #1, 100% é; $HOME" * 8)
+    pool.paths.create()
+    pool.configure(orchestrator={"enabled": True})
+    assert pool.up().answer_to("hello") == "OK"
+    assert pool.finished(pool.shell("true"))["state"] == "done"
+    assert send_task(pool, "tickets.get", id=1)["state"] == "done"
+
+
+def test_without_a_home_the_xdg_folders_are_used(rig):
+    subprocess.run([sys.executable, "-m", "longwatch", "tell", "hello"], env=rig.env, check=True)
+    assert (rig.root / "user/.local/share/longwatch/board.sqlite3").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    ("fault", "code", "words"),
+    [
+        ("settings", 2, "did you mean tickets.max_running?"),
+        ("port", 1, "set flower.port"),
+        ("tmux", 1, "install it"),
+        ("claude", 1, "set agent.command"),
+        ("frozen", 1, "has not answered"),
+        ("folder", 2, "change orchestrator.workdir"),
+        ("broker", 1, "change broker_url"),
+        ("database", 1, "Cannot use the board"),
+    ],
+)
+def test_a_fault_at_the_start_gets_one_sentence_and_starts_nothing(rig, fault, code, words):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        changes = {
+            "settings": {"tickets": {"max_runing": 2}},
+            "port": {"flower": {"enabled": True, "port": taken.getsockname()[1]}},
+            "claude": {"agent": {"command": ["no-claude-here"]}},
+            "folder": {"orchestrator": {"workdir": str(rig.root / "missing")}},
+            "broker": {"broker_url": f"redis://127.0.0.1:{free_port()}"},
+            "database": {"database_url": f"postgresql://me:hush@127.0.0.1:{free_port()}/x"},
+        }
+        if fault == "tmux":
+            rig.hide("tmux")
+        if fault == "frozen":
+            rig.tmux("new-session", "-d", "-s", "other", "exec sleep 600")
+            psutil.Process(int(rig.tmux("display", "-p", "#{pid}"))).suspend()
+        before = rig.processes()
+        rig.configure(**changes.get(fault, {}))
+        sentence = refusal(rig.run("up", "--detach"), code)
+        findings = rig.ask("doctor")
+
+    assert words in sentence
+    assert "hush" not in sentence
+    assert rig.processes() == before
+    assert sentence in [finding["detail"] for finding in findings if finding["state"] == "failed"]
