@@ -14,6 +14,8 @@ def every(seconds: int, task: str) -> tuple[str, dict[str, Any]]:
 SCHEDULE = dict(
     [
         every(5, "orchestrator.keepalive"),  # bring back a dead orchestrator
+        every(10, "orchestrator.watchdog"),  # the context ladder, dialogs and frozen turns
+        every(10, "orchestrator.rotation"),  # ask for a rotation when context.rotate is due
         every(10, "inbox.deliver"),  # deliver what a lost wake-up left waiting
         every(10, "inbox.check"),  # alert when the inbox does not drain
         every(2, "tickets.sweep"),  # close ended runs, adopt living ones, start what is due

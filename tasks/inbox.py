@@ -1,4 +1,4 @@
-from longwatch.orchestrator import deliver, pane
+from longwatch.orchestrator import deliver, pane, watchdog
 from longwatch.remote.broker import CONTROL, PANE
 from longwatch.runtime import Runtime
 from longwatch.tasks.base import task
@@ -6,7 +6,7 @@ from longwatch.tasks.base import task
 
 @task("inbox.deliver", queue=PANE)
 def deliver_due(runtime: Runtime) -> None:
-    pane.tend(runtime, deliver.deliver)
+    pane.tend(runtime, watchdog.watch, deliver.deliver)  # a full context takes no more
 
 
 @task("inbox.check", queue=CONTROL)

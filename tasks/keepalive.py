@@ -1,4 +1,4 @@
-from longwatch.orchestrator import deliver, lifecycle, pane
+from longwatch.orchestrator import lifecycle, pane
 from longwatch.remote.broker import PANE
 from longwatch.runtime import Runtime
 from longwatch.tasks.base import task
@@ -12,4 +12,4 @@ def keepalive(runtime: Runtime) -> None:
 @task("orchestrator.react", queue=PANE)
 def react(runtime: Runtime) -> None:
     """Something happened in the pane, so every duty gets its turn."""
-    pane.tend(runtime, lifecycle.ensure_running, deliver.deliver)
+    pane.tend(runtime, *pane.EVERY_DUTY)

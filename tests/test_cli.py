@@ -31,11 +31,11 @@ def test_bad_input_gets_one_sentence_and_stores_nothing(rig, args, stdin, code, 
 
 
 def test_work_is_accepted_and_readable_while_longwatch_is_down(rig):
-    added = rig.run("ticket", "add", "- a;", "--body-file", "-", stdin="\ufeffone\r\ntwo")
-    assert (added.returncode, added.stdout) == (0, "Ticket 1 is queued: - a;\n")
+    added = rig.run("ticket", "add", "- this;", "--body-file", "-", stdin="\ufeffone\r\ntwo")
+    assert (added.returncode, added.stdout) == (0, "Ticket 1 is queued: - this;\n")
     assert "not running" in added.stderr
     assert rig.ask("ticket", "show", 1)["body"] == "one\ntwo"
-    assert rig.ask("tell", "- a;")["text"] == "- a;"
+    assert rig.ask("tell", "- this;")["text"] == "- this;"
     assert "stays on the board" in rig.run("ticket", "wait", 1, "--timeout", "0s").stderr
     assert rig.ask("ticket", "cancel", 1)["state"] == "cancelled"
     assert rig.run("ticket", "wait", 1).returncode == 1

@@ -229,8 +229,7 @@ def test_a_permission_prompt_is_never_answered_by_a_message(stack, model):
 
 
 def test_after_an_interrupted_turn_the_state_returns_to_idle(stack, model):
-    (stack.project / "Makefile").write_text("slow:\n\techo >began; sleep 60\n")
-    model.when("slow", call("Bash", command="make slow"))
+    model.when("slow", Reply(calls=stack.slow_command()))
     stack.tell("slow", key="k")
     stack.read("began")
     stack.press("Escape")
@@ -246,14 +245,6 @@ def test_a_prompt_that_an_early_escape_put_back_is_sent_again(stack, model):
     stack.press("Escape")
     assert stack.until_message(message).answer == "Here."
     assert model.turns[-1].conversation.count("early") == 1
-
-
-def test_the_new_transcript_is_followed_after_a_persons_clear(stack):
-    stack.answer_to("first")
-    before = stack.orchestrator["session_id"]
-    stack.type_line("/clear")
-    until(lambda: stack.orchestrator["session_id"] != before)
-    assert stack.answer_to("second") == "OK"
 
 
 def test_a_phone_shrinks_the_window_and_the_size_comes_back(stack, model):

@@ -7,7 +7,7 @@ from datetime import timedelta
 import psutil
 import pytest
 
-from longwatch.demo.model import Reply, call
+from longwatch.demo.model import Reply
 from longwatch.demo.sandbox import find_claude
 from longwatch.host.processes import Process
 from longwatch.orchestrator import lifecycle, pane
@@ -78,13 +78,13 @@ def test_a_pane_that_a_person_took_over_is_left_to_them(stack):
 
 
 def test_a_turn_that_a_crash_cut_off_is_taken_up_again(stack, model):
-    model.when("tidy up", call("Bash", command="make slow"))
-    (stack.project / "Makefile").write_text("slow:\n\techo >began; sleep 60\n")
+    model.when("tidy up", Reply(calls=stack.slow_command()))
     message = stack.tell("tidy up")
     stack.until_message(message, "delivered")
-    stack.read("began")
+    tool = stack.read("began")
     stack.kill("orchestrator")
     stack.until_message(message)
+    assert not alive(tool)
     assert "restarted" in model.turns[-1].latest
     assert model.turns[-1].conversation.count("tidy up") == 1
 
@@ -179,12 +179,28 @@ def test_back_off_grows_and_never_gives_up():
     assert (delays[0], delays[-1]) == (timedelta(0), timedelta(minutes=5))
 
 
-def test_a_conversation_is_given_up_only_when_it_seems_to_be_the_cause():
-    def resumes(deaths, screen=""):
-        return lifecycle.should_resume(has_transcript=True, deaths=deaths, last_screen=screen)
+def test_a_conversation_is_given_up_only_when_it_is_what_keeps_the_agent_from_starting(rig, model):
+    broken, cursed = rig.root / "broken", rig.root / "cursed"
+    text = f"""[ ! -e {broken} ] || exit 1
+        case "$*" in *--resume*) [ ! -e {cursed} ] || exit 1;; esac; exec {find_claude()} "$@" """
+    rig.configure(agent={"command": [rig.script("agent", text)]})
+    model.when("plum", Reply("No conversation found with session ID"))
+    rig.up().answer_to("the secret word is plum")
+    session = rig.orchestrator["session_id"]
 
-    assert [resumes(deaths) for deaths in range(9)] == [True] * 6 + [False, True, False]
-    assert not resumes(1, "No conversation found with session ID")
+    broken.touch()
+    rig.kill("orchestrator")
+    until(lambda: len(rig.activity("orchestrator.died")) == 2 + lifecycle.SUSPECT_CONVERSATION)
+    broken.unlink()
+    rig.run("down", "--all")
+    rig.up().answer_to("still there?")
+    assert rig.orchestrator["session_id"] == session
+    until(lambda: not rig.status()["alerts"])
+
+    cursed.touch()
+    rig.kill("orchestrator")
+    rig.until_reset()
+    assert f"could not resume session {session}, and is back in a new" in rig.alerts()[-1]["title"]
 
 
 def test_the_trust_dialog_gets_no_key_and_the_user_is_told_to_attach(rig, model):

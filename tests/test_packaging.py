@@ -59,5 +59,6 @@ def test_an_installed_copy_runs_the_demo(tmp_path, source):
     story = run(venv / "bin" / "longwatch", "demo", cwd=tmp_path, env=env, stdin=subprocess.DEVNULL)
     for words in ("model is scripted", "Ticket 4 done", "at once: 2", "On Friday.", "cleaned up"):
         assert words in story
+    assert (story.count("On Friday."), "ran /clear" in story) == (2, True)
     assert list(scratch.iterdir()) == []
     assert processes.tagged("PATH", f"{venv / 'bin'}:{env['PATH']}") == []

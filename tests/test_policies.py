@@ -84,10 +84,10 @@ def test_a_ticket_fails_exactly_when_its_failures_or_its_losses_run_out(outcomes
 @given(turns, scenes)
 def test_a_key_is_pressed_only_on_our_own_text(turn, scene):
     fate = fate_of(turn, scene)
-    if fate in (Fate.NEEDS_ENTER, Fate.REFUSED):
+    if fate in (Fate.NEEDS_ENTER, Fate.REFUSED, Fate.WITHDRAWN):
         assert scene.box_is_ours
         assert not scene.gone
-        assert scene.enters == 0 or not scene.in_dialog
+        assert fate is not Fate.NEEDS_ENTER or scene.enters == 0 or not scene.in_dialog
 
 
 @given(turns, scenes)

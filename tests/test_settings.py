@@ -34,6 +34,8 @@ from longwatch.errors import BadInput
         ("[telegram]\nchat_id = 5", "telegram needs both token_file and chat_id"),
         ('timezone = "Mars/Olympus"', "must be a time zone"),
         ('broker_url = "amqp://me:hush@host"', "broker_url must start with redis://"),
+        ("[context]\nsoft = 0.9", ": context.soft (0.9) must be below context.critical (0.85)."),
+        ('[context]\nrotate = "3am"', "context.rotate ('3am') must be a cron line"),
         ("tickets = 3", "must be a section, written [tickets]"),
         ("[agent]\nautonomy = \u201cedit\u201d", "line 2, column 12); replace its curly quotes"),
     ],

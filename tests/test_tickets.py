@@ -157,6 +157,15 @@ def test_down_all_ends_a_run_and_spends_no_attempt(pool):
     assert (pool.ticket(number)["state"], pool.ticket(number)["attempts"]) == ("queued", 0)
 
 
+def test_a_run_that_a_shutdown_ends_is_not_taken_for_done(pool):
+    number = pool.up().shell("trap 'exit 0' TERM;" + WAITS)
+    first, runner = pool.read("pid"), runner_of(pool)
+    for process in (runner, *runner.descendants()):
+        process.send(signal.SIGTERM)
+    until(lambda: pool.read("pid") != first)
+    assert pool.ticket(number)["runs"][0]["outcome"] == "called_off"
+
+
 def test_when_its_runner_is_killed_a_run_is_ended_before_it_is_run_again(pool):
     pool.configure(tickets={"max_attempts": 1})
     script = """[ ! -e hidden ] || exec sh -c '! grep -q sleep /proc/$(cat hidden)/cmdline'

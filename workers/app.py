@@ -1,11 +1,13 @@
 """Gives the Celery app its tasks and schedule, and each worker the threads that its queues need."""
 
+import importlib
+import pkgutil
 import threading
 from typing import Any
 
 from celery import Celery, signals
 
-import longwatch.tasks  # noqa: F401  (importing registers them)
+from longwatch import tasks
 from longwatch.beat_schedule import SCHEDULE
 from longwatch.orchestrator.watcher import Watcher
 from longwatch.remote.broker import CONTROL, INDEX, INTAKE, PANE, TICKETS, on_host
@@ -21,6 +23,8 @@ def threads(runtime: Runtime, role: str) -> int:
 
 
 def build(runtime: Runtime) -> "Celery[Any]":
+    for module in pkgutil.iter_modules(tasks.__path__):  # importing registers them
+        importlib.import_module(f"{tasks.__name__}.{module.name}")
     app = runtime.broker.app
     app.conf.update(
         beat_schedule=SCHEDULE,

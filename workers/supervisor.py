@@ -16,6 +16,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 
+from sqlalchemy.orm import Session
+
 from longwatch.alerts import record as alerts
 from longwatch.clock import doubled, spoken
 from longwatch.host import processes
@@ -93,6 +95,7 @@ class Supervisor:
         late = [role for role in self._roles if not role.heartbeat]
         if not late:
             self._stack.ready = True
+            self._tell(_end_old_faults)
             self._publish()
             on_ready()
             self._runtime.board.close()
@@ -218,3 +221,9 @@ class Supervisor:
 def _record(runtime: Runtime, alert: Callable[..., None], words: tuple[str, ...]) -> None:
     with runtime.board.write() as db:
         alert(db, *words)
+
+
+def _end_old_faults(db: Session) -> None:
+    for fault in alerts.open_faults(db):
+        if fault.key.startswith("role."):
+            alerts.recovered(db, fault.key, "Longwatch was restarted, and every role is up.")

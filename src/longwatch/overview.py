@@ -5,7 +5,8 @@ from longwatch.clock import rfc3339, utcnow
 from longwatch.host.files import Json
 from longwatch.host.processes import Process
 from longwatch.host.stack import Stack
-from longwatch.orchestrator import deliver, inbox, lifecycle
+from longwatch.orchestrator import deliver, inbox, lifecycle, questions
+from longwatch.orchestrator.ladder import Limits
 from longwatch.runs import pauses
 from longwatch.runtime import Runtime
 from longwatch.store.orchestrator import Orchestrator, State
@@ -26,6 +27,7 @@ def status(runtime: Runtime) -> Json:
             "inbox": inbox.counts(db),
             "paused": [pauses.as_json(pause) for pause in pauses.current(db)],
             "alerts": [alerts.as_json(db, fault) for fault in faults],
+            "questions": [questions.as_json(found) for found in questions.unsettled(db)],
             "processes": stack.pids if stack else {},
             "broker_url": runtime.broker.masked_url,
             "urls": {"web": None, "flower": stack and stack.flower_url},
@@ -39,6 +41,7 @@ def _orchestrator(runtime: Runtime, row: Orchestrator, running: bool, *, stuck: 
     just_launched = running and row.launch and not row.process
     if here and not just_launched and not Process.if_alive(row.process):
         state, pid = State.DOWN, None
+    limits = Limits.of(runtime.settings.context, row.cli_window)
     waited = utcnow() - (row.state_since or utcnow())
     parked = state is State.WAITING and waited > runtime.settings.orchestrator.stuck_after
     return {
@@ -51,7 +54,7 @@ def _orchestrator(runtime: Runtime, row: Orchestrator, running: bool, *, stuck: 
         "pid": pid,
         "session_id": row.session_id,
         "context_tokens": row.context_tokens,
-        "context_window": row.context_window,
+        "context_window": limits and limits.window,
         "tmux_socket": row.tmux_socket or str(runtime.tmux.socket),
         "pane": row.pane,
     }

@@ -3,7 +3,7 @@
 import functools
 import socket
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, tzinfo
 from pathlib import Path
 
 from longwatch.claude.install import Claude
@@ -12,7 +12,7 @@ from longwatch.clock import utcnow
 from longwatch.config.load import load
 from longwatch.config.paths import Paths
 from longwatch.config.settings import Settings
-from longwatch.host import environment
+from longwatch.host import environment, files
 from longwatch.host.git import Git
 from longwatch.host.tmux import Tmux
 from longwatch.remote.broker import Broker
@@ -25,7 +25,6 @@ class Runtime:
     paths: Paths
     settings: Settings
     without_effect: list[str] = field(default_factory=list)
-    host: str = field(default_factory=socket.gethostname)
     started_at: datetime = field(default_factory=utcnow)
 
     @classmethod
@@ -33,6 +32,14 @@ class Runtime:
         loaded = load(paths.config)
         paths.create()
         return cls(paths, loaded.settings, loaded.without_effect)
+
+    @functools.cached_property
+    def host(self) -> str:
+        """The machine's name when first seen. Only its host judges a run, so it must not change."""
+        file = self.paths.state / "host"
+        if not (name := files.tail(file, 255).strip()):
+            files.write(file, (name := socket.gethostname()) + "\n")
+        return name
 
     @functools.cached_property
     def board(self) -> Board:
@@ -72,6 +79,12 @@ class Runtime:
             return chosen
         self.paths.workspace.mkdir(exist_ok=True)
         return self.paths.workspace
+
+    @functools.cached_property
+    def zone(self) -> tzinfo:
+        from tzlocal import get_localzone
+
+        return self.settings.timezone or get_localzone()
 
     def git(self, folder: Path) -> Git:
         return Git(folder, self.agent_env)

@@ -20,12 +20,13 @@ from longwatch.demo.model import Model
 from longwatch.demo.sandbox import Sandbox
 from longwatch.host import processes
 from longwatch.host.processes import Process
-from longwatch.orchestrator import inbox
+from longwatch.orchestrator import inbox, resets
 from longwatch.store.activity import Activity
 from longwatch.store.schedule import Slot
 from longwatch.tickets import lookup, request
 from longwatch.workers import control
 
+ASKS_FOR_HANDOFF = "Write your hand-off now"
 SAMPLES = Path(__file__).parent.parent / "samples"
 
 
@@ -72,6 +73,20 @@ class ScriptedModel(Model):
 
         self.scripts.append(script)
 
+    def hands_off(self, reply):
+        self.scripts.append(lambda r: r.kind == "turn" and ASKS_FOR_HANDOFF in r.latest and reply)
+
+    @property
+    def story(self):
+        """What the orchestrator's model was asked for, in order and in a word each."""
+        asked = [
+            r for r in list(self.requests) if r.kind in ("turn", "compact") and not r.is_worker
+        ]
+        return [
+            "hand-off" if r.kind == "turn" and ASKS_FOR_HANDOFF in r.latest else r.kind
+            for r in asked
+        ]
+
     def works(self, title, *replies):
         """Each run of the ticket with this title gets these replies, in order."""
 
@@ -94,7 +109,7 @@ class ScriptedModel(Model):
 class Rig(Sandbox):
     def __post_init__(self):
         super().__post_init__()
-        self.configure(flower={"enabled": False})
+        self.configure(flower={"enabled": False}, context={"rotate": ""})  # or 03:00 would differ
         self.terminal = Terminal(self)
         self.expects_tracebacks = False
 
@@ -179,6 +194,20 @@ class Rig(Sandbox):
         with self.runtime.board.read() as db:
             found = select(Activity).where(Activity.kind.startswith(kind)).order_by(Activity.id)
             return db.scalars(found).all()
+
+    def resets(self):
+        """Those that have ended, in order."""
+        with self.runtime.board.read() as db:
+            return resets.ended(db, None)[::-1]
+
+    def until_reset(self, count=1):
+        until(lambda: len(self.resets()) >= count, 60)
+        return self.resets()[count - 1]
+
+    def slow_command(self, seconds=60):
+        """A tool call that the default settings allow. It writes `began`, and waits."""
+        (self.project / "Makefile").write_text(f"slow:\n\techo $$$$ >began; sleep {seconds}\n")
+        return [("Bash", {"command": "make slow"})]
 
     def tell(self, text, **options):
         return inbox.submit(self.runtime, text, caller="cli", **options).id

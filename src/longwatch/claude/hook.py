@@ -1,4 +1,4 @@
-"""The orchestrator's hook command. Run as a script, on the standard library alone.
+"""The orchestrator's hook and status line. Run as a script, on the standard library alone.
 
 It appends one line to the spool and rings the pane worker's bell. It works while Longwatch is
 down, and never fails the agent.
@@ -12,35 +12,109 @@ import sys
 import time
 from typing import Any
 
-KEPT = ("hook_event_name", "session_id", "source", "trigger", "error", "tool_name")
+Json = dict[str, Any]
+
+KEPT = ("hook_event_name", "session_id", "source", "error")
+BRIEF_PATIENCE = 4.0
+LARGE = 20_000  # bytes
+SOURCE = (
+    ".c .cc .cpp .cs .ex .go .h .java .js .jsx .kt .php .py .rb .rs .scala .swift .ts .tsx .vue"
+)
 
 
-def append(spool: str, event: dict[str, Any]) -> None:
-    descriptor = os.open(spool, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+def note(live: str, launch: str, payload: Json, **more: object) -> None:
+    event = {name: payload[name] for name in KEPT if name in payload}
+    line = json.dumps({"version": 1, "at": time.time(), "launch": launch, **event, **more})
+    descriptor = os.open(f"{live}/hooks.jsonl", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
     for _ in range(100):  # the reader locks it only to empty it; do not wait on a frozen one
         with contextlib.suppress(BlockingIOError):
             fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
             break
         time.sleep(0.01)
-    os.write(descriptor, json.dumps(event).encode() + b"\n")
+    os.write(descriptor, line.encode() + b"\n")
     os.close(descriptor)
 
 
-def ring(bell: str) -> None:
+def ring(live: str) -> bool:
+    """Says whether the pane worker is listening."""
     with contextlib.suppress(OSError):
-        os.write(os.open(bell, os.O_WRONLY | os.O_NONBLOCK), b"{}\n")
+        return bool(os.write(os.open(f"{live}/bell", os.O_WRONLY | os.O_NONBLOCK), b"{}\n"))
+    return False
 
 
-def main(live: str, launch: str) -> None:
-    payload = json.loads(sys.stdin.buffer.read())
-    if payload.get("agent_id"):
-        return  # a subagent's, or the suggestion's
-    event = {name: payload[name] for name in KEPT if name in payload}
-    append(f"{live}/hooks.jsonl", {"version": 1, "at": time.time(), "launch": launch, **event})
-    if event["hook_event_name"] != "PostToolUse":  # too frequent, and never urgent
-        ring(f"{live}/bell")
+def add_context(payload: Json, text: str) -> None:
+    output = {"hookEventName": payload["hook_event_name"], "additionalContext": text}
+    print(json.dumps({"hookSpecificOutput": output}))
+
+
+def fetch_brief(live: str, launch: str, payload: Json) -> None:
+    """Ask for a brief made just now. If none comes, the pane worker will type one."""
+    ask = os.urandom(6).hex()
+    note(live, launch, payload, wants_brief=ask)
+    deadline = time.monotonic() + BRIEF_PATIENCE * ring(live)
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError), open(f"{live}/brief.json", "rb") as file:  # noqa: PTH123
+            if (brief := json.load(file))["for"] == ask:
+                add_context(payload, brief["text"])
+                return
+        time.sleep(0.02)
+
+
+def suggest_ticket(live: str, payload: Json) -> None:
+    """Once for each file and session. Context alone neither blocks a tool nor approves it."""
+    from pathlib import Path
+    from zlib import crc32
+
+    file = Path(payload["tool_input"]["file_path"])
+    if file.suffix in SOURCE.split() and (size := file.stat().st_size) >= LARGE:
+        said = Path(live, "suggested", f"{payload['session_id']}-{crc32(bytes(file))}")
+        said.parent.mkdir(exist_ok=True)
+        said.touch(exist_ok=False)
+        add_context(
+            payload,
+            f"{file.name} is a large source file ({size // 1000} KB). If this is the start of more "
+            "than a small change, consider `longwatch ticket add`, to keep your own context free.",
+        )
+
+
+def status_line(live: str, launch: str, raw: bytes, theirs: str) -> None:
+    with contextlib.suppress(Exception):
+        payload = json.loads(raw)
+        context = payload["context_window"]
+        note(
+            live,
+            launch,
+            {"hook_event_name": "StatusLine"},
+            about=payload["session_id"],
+            window=context["context_window_size"],
+            tokens=context["total_input_tokens"],
+            compacts_at=os.environ.get("CLAUDE_CODE_AUTO_COMPACT_WINDOW"),
+        )
+        ring(live)
+    if theirs:  # ours has replaced the user's, so it runs theirs
+        import subprocess
+
+        subprocess.run(theirs, shell=True, input=raw)
+
+
+def main(live: str, launch: str, *status: str) -> None:
+    raw = sys.stdin.buffer.read()
+    if status:
+        return status_line(live, launch, raw, status[0])
+    payload = json.loads(raw)
+    name = payload["hook_event_name"]
+    if payload.get("agent_id") and name != "PermissionRequest":
+        return None  # a subagent's, or the suggestion's
+    if name == "PreToolUse":
+        return suggest_ticket(live, payload)
+    if name == "SessionStart" and payload["source"] in ("clear", "compact"):
+        return fetch_brief(live, launch, payload)
+    note(live, launch, payload, opening=payload.get("prompt", "")[:80])
+    if name != "PostToolUse":  # too frequent, and never urgent
+        ring(live)
+    return None
 
 
 if __name__ == "__main__":
     with contextlib.suppress(Exception):
-        main(*sys.argv[1:3])
+        main(*sys.argv[1:])

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from longwatch.claude import permissions
+from longwatch.claude import layers, permissions
 from longwatch.claude.install import TESTED_VERSION, Claude
 from longwatch.config.settings import Settings
 from longwatch.host import files
@@ -24,8 +24,6 @@ _EVENTS = (
     "PostToolUse",
     "Stop",
     "StopFailure",
-    "PreCompact",
-    "PostCompact",
 )
 # Allow rules in the user's own settings would let a deny-by-default mode write after all.
 _READ_ONLY = ("--tools", "Read,Grep,Glob", "--strict-mcp-config", "--setting-sources", "")
@@ -58,14 +56,21 @@ class Invocation:
     def interactive(
         self, session_id: str, *, resume: bool, instructions: str, hook: Sequence[str], extra: Json
     ) -> list[str]:
-        # An event that this version does not know would open a dialog at every start.
-        newer = ["Interrupt"] if (self.claude.version() or ()) >= TESTED_VERSION else []
+        # An event or a flag that this version does not know would keep it from starting.
+        is_recent = (self.claude.version() or ()) >= TESTED_VERSION
         # Exit 2 from a hook blocks the prompt, and Python exits 2 when its script is missing.
-        call = {"type": "command", "command": f"{shlex.join(hook)} || true"}
-        hooks = {event: [{"hooks": [call | {"timeout": 10}]}] for event in (*_EVENTS, *newer)}
-        ours = _overlay({"hooks": hooks}, extra)
+        call = {"type": "command", "command": f"{shlex.join(hook)} || true", "timeout": 10}
+        hooks: Json = {event: [{"hooks": [call]}] for event in _EVENTS + ("Interrupt",) * is_recent}
+        hooks["PreToolUse"] = [{"matcher": "Read|Edit|Write", "hooks": [call]}]
+
+        theirs = self.settings.profiles[self.profile_name].settings.get("statusLine")
+        theirs = theirs or layers.status_line(self.claude, self.folder)
+        chained = {"type": "command", "command": shlex.join([*hook, theirs.get("command", "")])}
+        ours = _overlay({"hooks": hooks, "statusLine": theirs | chained}, extra)
         return [
             *self._command(instructions, ours),
+            # Left alone, it compacts at 400k of a 1M window, far below our thresholds.
+            *("--autocompact", "1m") * is_recent,
             *("--resume" if resume else "--session-id", session_id),
         ]
 
@@ -83,7 +88,7 @@ class Invocation:
             # Otherwise the word "ultracode" in a message starts a many-agent workflow.
             "workflowKeywordTriggerEnabled": False,
         }
-        files.write_json(self.settings_file, _overlay(_overlay(ours, extra), profile.settings))
+        files.write_json(self.settings_file, _overlay(_overlay(ours, profile.settings), extra))
         return [
             *self.claude.program(),
             *(_READ_ONLY if read_only else ()),

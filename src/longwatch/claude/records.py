@@ -15,6 +15,11 @@ class ApiError:
     text: str
     resets_at: datetime | None = None
 
+    @property
+    def is_overflow(self) -> bool:
+        said = self.text.lower()
+        return self.kind == "invalid_request" and ("too long" in said or "context limit" in said)
+
 
 def read(path: Path | None, start: int = 0) -> Iterator[Json]:
     """Every whole record from an offset on."""

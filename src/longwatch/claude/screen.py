@@ -5,13 +5,13 @@ whatever a reply may quote.
 """
 
 import re
+import textwrap
 import unicodedata
 from dataclasses import dataclass
 from enum import Enum, auto
 
 _ESCAPE = re.compile(r"\x1b\[([0-9;:]*)m|\x1b\].*?(?:\x07|\x1b\\)|[\x0e\x0f]")
 _RULE = re.compile(r"[─▔]{2}")
-_PROMPT = "❯\u00a0"
 _FOLDED_PASTE = re.compile(r"\[Pasted text #\d+(?: \+(\d+) lines?)?\]")
 _DIALOG_HINT = re.compile(r"esc to (cancel|close|exit|go back)|enter to (confirm|select|continue)")
 
@@ -37,10 +37,20 @@ class Screen:
     draft: str = ""  # what the input box holds; a grey suggestion is not in it
     scrolled: bool = False  # the box shows only part of it
     working: bool = False
+    live: str = ""  # all from the first rule down
 
     @property
     def is_empty_prompt(self) -> bool:
         return self.view is View.PROMPT and not self.draft
+
+    @property
+    def dialog(self) -> str:
+        return textwrap.dedent(re.sub(r"(?m)^[─▔╌]{2}.*\n?", "", _tidy(self.live, 40))).strip("\n")
+
+    @property
+    def output_so_far(self) -> list[str]:
+        """The spinner's counter, which moves while a long reply streams in. Not the context."""
+        return re.findall(r"[↓↑] [\d.,]+k? tokens", self.text)[-1:]
 
     def holds(self, pasted: str) -> bool:
         """Whether the box holds this text and nothing else."""
@@ -52,34 +62,41 @@ class Screen:
         return bool(seen) and seen == ours
 
     def excerpt(self, lines: int = 20) -> str:
-        kept = [re.sub(r"([─▔╌])\1{30,}", r"\1" * 30, line) for line in self.text.split("\n")]
-        return "\n".join([re.sub(" {8,}", "    ", line) for line in kept if line.strip()][-lines:])
+        return _tidy(self.text, lines)
 
 
 def read(captured: str) -> Screen:
-    lines = _lines(captured)
-    text = "\n".join(line.text for line in lines).rstrip()
+    lines = _lines(captured.rstrip())
     rules = [number for number, line in enumerate(lines) if _RULE.match(line.text)]
-    footer = (
-        " ".join(" ".join(line.text for line in lines[rules[-1] + 1 :]).split()) if rules else ""
-    )
+
+    def text_from(start: int) -> str:
+        return "\n".join(line.text for line in lines[start:]).rstrip()
+
+    # A long dialog pushes its rule off the top of the screen.
+    text, live = text_from(0), text_from(rules[0] if rules else 0)
+    footer = " ".join(text_from(rules[-1] + 1 if rules else -3).split())
     if len(rules) >= 2 and (box := lines[rules[-2] + 1 : rules[-1]]):
         scrolled = any(re.search(r"[↑↓] \d+", lines[number].text) for number in rules[-2:])
         if scrolled or re.match("[❯!](\u00a0|$)", box[0].text):
-            return Screen(View.PROMPT, text, _draft(box), scrolled, "esc to interrupt" in footer)
+            working = "esc to interrupt" in footer
+            return Screen(View.PROMPT, text, _draft(box), scrolled, working, live)
     if footer.startswith("Showing detailed"):
-        return Screen(View.TRANSCRIPT, text)
-    return Screen(View.DIALOG if _DIALOG_HINT.search(footer.lower()) else View.UNKNOWN, text)
+        return Screen(View.TRANSCRIPT, text, live=live)
+    view = View.DIALOG if _DIALOG_HINT.search(footer.lower()) else View.UNKNOWN
+    return Screen(view, text, live=live)
+
+
+def _tidy(text: str, most: int) -> str:
+    kept = [re.sub(r"([─▔╌])\1{30,}", r"\1" * 30, line) for line in text.split("\n")]
+    return "\n".join([re.sub(" {8,}", "    ", line) for line in kept if line.strip()][-most:])
 
 
 def _draft(box: list[_Line]) -> str:
-    def typed(lines: list[str]) -> str:
-        return "\n".join(lines).removeprefix("❯").strip()
-
+    typed = "\n".join(line.solid for line in box).removeprefix("❯").strip()
     # A suggestion is dim, but for its first letter, which is under the cursor.
-    if any(line.has_dim for line in box) and len(typed([line.solid for line in box])) <= 1:
+    if len(typed) <= 1 and any(line.has_dim for line in box):
         return ""
-    return typed([line.text for line in box]) or "\n" * (len(box) - 1)
+    return typed or "\n" * (len(box) - 1)
 
 
 def _lines(captured: str) -> list[_Line]:

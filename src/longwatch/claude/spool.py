@@ -50,3 +50,13 @@ def state_after(event: Json, before: str | None) -> str | None:
         case "PermissionRequest":
             return "waiting"
     return before
+
+
+def prompted_by(event: Json) -> str | None:
+    """Who gave the prompt that an event tells of: "longwatch", "cli" or "person"."""
+    if event.get("hook_event_name") != "UserPromptSubmit":
+        return None
+    opening = event.get("opening", "")
+    if "[longwatch " in opening:
+        return "longwatch"
+    return "cli" if "<task-notification>" in opening else "person"

@@ -10,6 +10,7 @@ from longwatch.claude.records import ApiError
 from longwatch.host import files
 from longwatch.host.files import Json
 
+_DELEGATING = ("Agent", "Task")
 _INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
@@ -29,6 +30,7 @@ class Turn:
     parts: list[str] = field(default_factory=list)  # of the latest reply that had words
     error: ApiError | None = None
     complete: bool = False  # the latest reply asked for no tool
+    delegates: bool = False
     _reply_id: str | None = None
 
     @property
@@ -39,6 +41,7 @@ class Turn:
         message = record["message"]
         self.progress, self.error = Progress.UNDER_WAY, None
         self.complete = message.get("stop_reason") not in (None, "tool_use")
+        self.delegates |= any(block.get("name") in _DELEGATING for block in records.blocks(record))
         if text := records.text_of(record):  # one reply is one record per block
             self.parts = [*self.parts, text] if message.get("id") == self._reply_id else [text]
             self._reply_id = message.get("id")
@@ -63,26 +66,60 @@ def follow(nonce: str, found: Iterable[Json]) -> Turn:
         elif records.is_reply(record):
             turn.add_reply(record)
         elif record.get("subtype") == "turn_duration" and turn.progress is Progress.UNDER_WAY:
-            if not record.get("pendingBackgroundAgentCount"):
+            if not (turn.delegates and record.get("pendingBackgroundAgentCount")):
                 turn.progress = Progress.ANSWERED
                 break
             turn.progress = Progress.DELEGATED
     return turn
 
 
-def context_tokens(path: Path) -> int | None:
-    """The size of the context at the latest reply. None after a compaction, until the next."""
+@dataclass
+class Tail:
+    """What the end of a transcript says."""
+
+    tokens: int | None = None  # the size of the context
+    compaction: str | None = None  # its id, when no reply has followed; the size is an estimate
+    record_id: str | None = None  # of the last thing that was said
+    awaits_first_reply: bool = False
+    awaits_work: bool = False  # a tool call or a background subagent is out
+    has_last_word: bool = False  # a reply that asks for no tool
+    error: ApiError | None = None
+
+
+def tail(path: Path | None) -> Tail:
     for reach in (1 << 18, 1 << 22, 1 << 26):
         start = max(0, files.size(path) - reach)
-        for record in reversed(list(records.read(path, start))):
-            if record.get("subtype") == "compact_boundary":
-                return None
-            if records.is_reply(record) and not record.get("isSidechain"):
-                usage = record["message"].get("usage") or {}
-                return sum(usage.get(name) or 0 for name in _INPUT)
-        if start == 0:
+        found = _read_tail(r for r in records.read(path, start) if not r.get("isSidechain"))
+        if found.tokens is not None or start == 0:
             break
-    return None
+    return found
+
+
+def has_context(path: Path | None, start: int, nonce: str) -> bool:
+    """Whether a hook's words with this nonce have been put into the conversation."""
+    attachments = (record.get("attachment") or {} for record in records.read(path, start))
+    return any(a.get("type") == "hook_additional_context" and nonce in str(a) for a in attachments)
+
+
+def _read_tail(found: Iterable[Json]) -> Tail:
+    end, calls = Tail(), set[str]()
+    for record in found:
+        if record.get("subtype") == "compact_boundary":
+            end.tokens = (record.get("compactMetadata") or {}).get("postTokens") or 0
+            end.compaction = record.get("uuid")
+        elif record.get("subtype") == "turn_duration":
+            calls, end.awaits_work = set(), bool(record.get("pendingBackgroundAgentCount"))
+        elif record.get("type") in ("user", "assistant"):
+            blocks = records.blocks(record)
+            calls |= {block["id"] for block in blocks if block["type"] == "tool_use"}
+            calls -= {block.get("tool_use_id") for block in blocks}
+            end.record_id, end.error = record.get("uuid"), records.api_error(record)
+            end.awaits_first_reply, end.awaits_work = "promptSource" in record, bool(calls)
+            end.has_last_word = record["message"].get("stop_reason") not in (None, "tool_use")
+            if records.is_reply(record):
+                usage = record["message"].get("usage") or {}
+                end.tokens, end.compaction = sum(usage.get(name) or 0 for name in _INPUT), None
+    return end
 
 
 def folder_of(path: Path) -> Path | None:

@@ -10,6 +10,7 @@ from pathlib import Path
 import typer
 
 from longwatch import overview, runtime
+from longwatch.claude import layers
 from longwatch.claude.install import TESTED_VERSION
 from longwatch.cli import output, status
 from longwatch.cli.output import AsJson, command
@@ -153,6 +154,14 @@ def _folder(current: Runtime) -> str | None:
     return f"{current.workdir}, trusted"
 
 
+def _layers(current: Runtime) -> str:
+    found = layers.survey(current.claude, current.workdir)
+    listed = f"running beside ours: {'; '.join(found.active) or 'nothing'}"
+    if found.clashes:
+        raise Caution("\n".join([*found.clashes, listed]))
+    return listed
+
+
 def _git(current: Runtime) -> str:
     if not environment.find_program("git", current.agent_env):
         raise Caution("Agents cannot commit, since git is not on their PATH; install it.")
@@ -197,6 +206,7 @@ CHECKS: dict[str, Callable[[Runtime], str | None]] = {
     "agent": _agent,
     "billing": _billing,
     "folder": _folder,
+    "add-ons": _layers,
     "git": _git,
     "telegram": _telegram,
     "stack": _stack,

@@ -9,7 +9,18 @@ import typer
 from sqlalchemy.exc import DBAPIError
 
 from longwatch import runtime
-from longwatch.cli import alerts, doctor, inbox, init, pauses, stack, status, tickets
+from longwatch.cli import (
+    alerts,
+    answer,
+    context,
+    doctor,
+    inbox,
+    init,
+    pauses,
+    stack,
+    status,
+    tickets,
+)
 from longwatch.cli.output import printable
 from longwatch.errors import LongwatchError
 
@@ -20,7 +31,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for module in (init, stack, status, doctor, alerts, pauses, inbox, tickets):
+for module in (init, stack, status, doctor, alerts, pauses, answer, context, inbox, tickets):
     app.add_typer(module.commands)
 
 

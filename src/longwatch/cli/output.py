@@ -18,7 +18,7 @@ from longwatch.host.stack import Stack
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 Limit = Annotated[int | None, typer.Option(min=1, max=10**9, help="Only the newest so many.")]
 # So that a text such as "- a list" is not taken for options.
-TAKES_ANY_TEXT = {"ignore_unknown_options": True}
+TAKES_ANY_TEXT = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 SCREENFUL = 50
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

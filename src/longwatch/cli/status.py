@@ -47,6 +47,7 @@ def describe_orchestrator(seen: Json) -> str:
 def _show(state: Json) -> None:
     seen = state["orchestrator"]
     down = f"not running; start it with `{output.command('up')}`"
+    asked = len(state["questions"])
     held = seen["held_by"] and state["running"] and state["inbox"]["pending"]
     output.facts(
         [
@@ -60,6 +61,10 @@ def _show(state: Json) -> None:
             ("Inbox", _counts(state["inbox"]) + (f" (held: {seen['held_by']})" if held else "")),
             ("Paused", "\n".join(map(_pause, state["paused"]))),
             ("Alerts", "\n".join(alert["title"] for alert in state["alerts"])),
+            (
+                "Questions",
+                f"{asked}; see `longwatch answer`" if asked else None,
+            ),
             ("Flower", state["urls"]["flower"]),
         ]
     )
@@ -69,7 +74,7 @@ def _context(seen: Json) -> str | None:
     tokens, window = seen["context_tokens"], seen["context_window"]
     if tokens is None:
         return None
-    return f"{tokens:_} tokens".replace("_", " ") + (f" ({tokens / window:.0%})" if window else "")
+    return f"{tokens:,} tokens" + (f" ({tokens / window:.0%})" if window else "")
 
 
 def _counts(counts: dict[str, int]) -> str:

@@ -19,10 +19,8 @@ from longwatch.errors import BadInput
 
 # Names kept for features that this version lacks. They load, and are reported as having no effect.
 RESERVED = (
-    "context",
     "jobs",
     "notify",
-    "orchestrator.remote_control",
     "peers",
     "pressure",
     "projects",
@@ -124,7 +122,9 @@ def _explain(error: ErrorDetails, file: str) -> str:
         "too_short": "must not be empty",
         "zoneinfo_str": 'must be a time zone, such as "Africa/Johannesburg"',
     }.get(error["type"]) or re.sub(r"^\w+ should", "must", error["msg"])
-    return f"{source}: {key}{shown} {problem.removeprefix('Value error, ')}."
+    problem = problem.removeprefix("Value error, ")
+    gap = "" if problem.startswith(".") else " "  # a section's own check may name one of its keys
+    return f"{source}: {key}{shown}{gap}{problem}."
 
 
 def _nearest(place: list[str]) -> str:

@@ -53,6 +53,10 @@ class Paths:
         return self.data / "runs"
 
     @property
+    def handoffs(self) -> Path:
+        return self.data / "handoffs"
+
+    @property
     def flower_password(self) -> Path:
         return self.data / "flower-password"
 

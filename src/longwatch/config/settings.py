@@ -7,10 +7,11 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
-from longwatch.config.units import Count, Delay, Duration, FullPath
+from longwatch.config.units import Count, Delay, Duration, FullPath, check_cron
 
 Autonomy = Literal["edit", "develop", "full"]
 PermissionMode = Literal["acceptEdits", "auto", "bypassPermissions", "manual", "dontAsk", "plan"]
+Share = Annotated[float, Field(gt=0, le=1)]
 Port = Annotated[Count, Field(ge=1, le=65535)]
 
 BUILT_IN_PROFILES = ("orchestrator", "worker", "readonly")
@@ -32,6 +33,7 @@ class Orchestrator(Section):
     workdir: FullPath | None = None
     tmux_socket: str | None = Field(default=None, min_length=1)
     session: str = "longwatch"
+    remote_control: bool = False
     # Lower, and a person who stepped out loses their question; higher, and the inbox waits.
     stuck_after: Duration = timedelta(minutes=10)
 
@@ -41,6 +43,33 @@ class Orchestrator(Section):
         if not name.replace("-", "").replace("_", "").isalnum():
             raise ValueError('must be made of letters, digits, "-" and "_"')
         return name
+
+
+class Context(Section):
+    window: Count | None = Field(default=None, ge=1000)
+    strategy: Literal["compact", "handoff"] = "compact"
+    soft: Share = 0.70
+    critical: Share = 0.85
+    hard: Share = 0.90
+    # Lower, and a slow model's hand-off is lost; higher, and a hung one holds up the inbox.
+    handoff_timeout: Duration = timedelta(minutes=3)
+    idle_handoff: Delay = timedelta(hours=4)
+    rotate: str = "0 3 * * *"
+    # Lower, and a rotation cuts into a person's evening; higher, and it drifts into the morning.
+    max_defer: Delay = timedelta(minutes=30)
+
+    @field_validator("rotate")
+    @classmethod
+    def _cron_or_nothing(cls, cron: str) -> str:
+        return cron and check_cron(cron)
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        for lower, upper in (("soft", "critical"), ("critical", "hard")):
+            low, high = getattr(self, lower), getattr(self, upper)
+            if low >= high:
+                raise ValueError(f".{lower} ({low}) must be below context.{upper} ({high})")
+        return self
 
 
 class Tickets(Section):
@@ -118,6 +147,7 @@ class Settings(BaseSettings):
     broker_url: str | None = None
     agent: Agent = Agent()
     orchestrator: Orchestrator = Orchestrator()
+    context: Context = Context()
     tickets: Tickets = Tickets()
     pauses: Pauses = Pauses()
     profiles: dict[str, Profile] = Field(default={}, validate_default=True)
@@ -137,8 +167,8 @@ class Settings(BaseSettings):
     @field_validator("database_url")
     @classmethod
     def _a_known_database(cls, url: str | None) -> str | None:
-        if url and not url.startswith(("sqlite:///", "postgres://", "postgresql")):
-            raise ValueError("must start with postgresql:// or sqlite:///")
+        if url and not url.startswith(("sqlite:////", "postgres://", "postgresql")):
+            raise ValueError("must start with postgresql:// or, with a full path, sqlite:////")
         return url
 
     @field_validator("broker_url")

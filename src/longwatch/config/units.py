@@ -1,11 +1,14 @@
-"""Values as people write them: durations, folders and files."""
+"""Values as people write them: durations, schedules, folders and files."""
 
 import re
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
+from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BeforeValidator
+
+from longwatch.clock import utcnow
 
 _SECONDS = {
     **dict.fromkeys(["ms"], 0.001),
@@ -33,6 +36,16 @@ def parse_duration(value: object) -> timedelta:
     if seconds > _LONGEST.total_seconds():
         raise ValueError("must be under ten years")
     return timedelta(seconds=seconds)
+
+
+def check_cron(cron: str) -> str:
+    try:
+        CronSim(cron, utcnow())
+    except CronSimError as error:
+        raise ValueError(
+            f'must be a cron line such as "0 3 * * *" ({str(error).lower()})'
+        ) from None
+    return cron
 
 
 def _positive(span: timedelta) -> timedelta:

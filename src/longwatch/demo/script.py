@@ -45,6 +45,12 @@ def answer(request: Request) -> Reply | None:
 def _converse(request: Request) -> Reply:
     # Read from the request, so the answer is right only if the conversation really survived.
     day = re.search(r"release is on (\w+)", request.conversation)
+    if "Write your hand-off now" in request.latest:
+        return Reply(
+            f"Settled, not to be reopened: the {day[0]}." if day else "Nothing is in flight."
+        )
+    if "Read the whole archive." in request.latest:
+        return Reply("I have read it all, and my context is nearly full.", tokens=910_000)
     if "When is the release?" in request.latest:
         return Reply(f"On {day[1]}." if day else "I have not been told.")
     if day and day[0] in request.latest:

@@ -108,11 +108,28 @@ def _kill(box: Sandbox) -> None:
         _line(f"The alert for your phone: {alert['title']}")
 
 
+def _overflow(box: Sandbox) -> None:
+    before = box.ask("status")["orchestrator"]
+    _tell(box, "Read the whole archive.")
+
+    def if_reset() -> Json | None:
+        return next((reset for reset in box.ask("context")["resets"] if reset["ended_at"]), None)
+
+    reset = _until(if_reset, "the context to be reset")
+    _line(f"Longwatch ran /{reset['kind']}, because {reset['reason']}.")
+    for saved in box.paths.handoffs.glob("*-handoff.md"):
+        _line(f"It took a hand-off first: {saved.read_text().splitlines()[-1]}")
+    _tell(box, "When is the release?")
+    after = box.ask("status")["orchestrator"]
+    _line(f"That was session {after['session_id'][:8]}, briefed by {before['session_id'][:8]}.")
+
+
 SCENES: tuple[tuple[str, Callable[[Sandbox], None]], ...] = (
     ("The stack starts, and the orchestrator with it", _start),
     ("A message is delivered, and answered", _talk),
     (f"{len(script.TASKS)} tickets change real files, under a cap of {CAP}", _tickets),
     ("The orchestrator is killed, and comes back with its conversation", _kill),
+    ("Its context fills, and the plan is handed on", _overflow),
 )
 
 

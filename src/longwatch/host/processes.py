@@ -57,6 +57,15 @@ class Process:
     def alive(self) -> bool:
         return self.find(self.pid) == self
 
+    @property
+    def session(self) -> int | None:
+        fields = _stat(self.pid)
+        return int(fields[3]) if fields else None
+
+    def cpu_seconds(self) -> float:
+        """Its own, and those of the children that it has collected."""
+        return sum(map(int, _stat(self.pid)[11:15])) / os.sysconf("SC_CLK_TCK")
+
     def watch(self) -> int | None:
         """A descriptor that turns readable at the process's end; None if that cannot be had."""
         try:

@@ -72,7 +72,8 @@ class Step:
         while True:
             select.select(exits, [], [], TICK)
             if self.reap():
-                return None
+                # At a shutdown it gets the same signal as we do, and its exit says nothing.
+                return "stopped" if (self.folder / "stop").exists() else None
             if reason := self.reason_to_end(time.monotonic(), deadline):
                 return reason
 

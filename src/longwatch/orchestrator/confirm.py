@@ -11,12 +11,13 @@ from longwatch.claude import records, transcript
 from longwatch.claude.records import ApiError
 from longwatch.claude.transcript import Progress, Turn
 from longwatch.clock import doubled
-from longwatch.orchestrator import digest, keyboard
+from longwatch.orchestrator import digest, inbox, keyboard, resets
 from longwatch.orchestrator.fate import SETTLE, Fate, Scene, fate_of
 from longwatch.orchestrator.visit import Visit
 from longwatch.runs import pauses
-from longwatch.store.inbox import Delivery, Message, MessageState
+from longwatch.store.inbox import Delivery, Message, MessageState, Purpose
 from longwatch.store.orchestrator import State
+from longwatch.store.resets import Kind
 
 # A refusal is surely the message's doing. A crash or a lost paste only may be.
 DEAD_AT, REFUSAL, MISHAP = 6, 3, 1
@@ -26,6 +27,9 @@ FIRST_REST, LONGEST_REST = timedelta(seconds=2), timedelta(minutes=10)
 def follow_up(visit: Visit) -> None:
     with visit.runtime.board.read() as db:
         deliveries = db.scalars(select(Delivery).order_by(Delivery.id)).all()
+    visit.had_delivery = bool(deliveries)
+    if not deliveries:
+        _follow_others_turn(visit)
     for delivery in deliveries:
         gone = not visit.agent or delivery.launch != visit.row.launch
         at_work = not gone and visit.row.state is not State.IDLE
@@ -33,6 +37,19 @@ def follow_up(visit: Visit) -> None:
             continue  # a long turn's transcript is not worth reading again and again
         turn = _turn(visit, delivery)
         _act(visit, delivery, turn, fate_of(turn, _scene(visit, delivery, gone=gone)))
+
+
+def _follow_others_turn(visit: Visit) -> None:
+    """A turn that a person began can meet a usage limit too, or show that it has passed."""
+    for event in visit.events:
+        if event.get("hook_event_name") == "StopFailure" and event.get("error") in pauses.CAUSES:
+            error = visit.tail.error or ApiError(event["error"], event["error"].replace("_", " "))
+            with visit.write() as db:
+                _after_error(visit, db, error)
+                inbox.ask_to_continue(db, f"Your last turn failed ({error.text}).")
+        elif event.get("hook_event_name") == "Stop":
+            with visit.write() as db:
+                pauses.probe_now(db)
 
 
 def _turn(visit: Visit, delivery: Delivery) -> Turn:
@@ -55,6 +72,7 @@ def _scene(visit: Visit, delivery: Delivery, *, gone: bool) -> Scene:
         box_is_ours=ours and not being_edited,
         box_is_empty=current and visit.screen.is_empty_prompt,
         in_dialog=visit.row.state is State.WAITING,
+        cut_short=bool(delivery.cut_short),
         enters=delivery.enters,
         since_acted=visit.since(delivery.acted_at),
     )
@@ -65,7 +83,7 @@ def _act(visit: Visit, delivery: Delivery, turn: Turn, fate: Fate) -> None:
     still_open = fate in (Fate.OPEN, Fate.NEEDS_ENTER)
     if fate is Fate.NEEDS_ENTER and visit.read_screen().holds(delivery.text):
         keyboard.submit(visit, delivery)
-    if fate is Fate.REFUSED and visit.read_screen().holds(delivery.text):
+    if fate in (Fate.REFUSED, Fate.WITHDRAWN) and visit.read_screen().holds(delivery.text):
         keyboard.press(visit, "C-c")  # at an idle prompt, one only empties the box
     if newly_heard or not still_open:
         with visit.write() as db:
@@ -87,8 +105,11 @@ def _act(visit: Visit, delivery: Delivery, turn: Turn, fate: Fate) -> None:
 
 def _mark_heard(visit: Visit, delivery: Delivery, messages: Sequence[Message]) -> None:
     delivery.heard = True
+    visit.row.brief_heard |= delivery.purpose is Purpose.BRIEF
     for message in messages:
-        visit.row.delivered_at = visit.now
+        visit.note_work()
+        if not visit.row.failed_turns:  # trying again through an outage is no progress
+            visit.row.delivered_at = visit.now
         message.state, message.heard_in = MessageState.DELIVERED, delivery.session_id
 
 
@@ -110,13 +131,17 @@ def _close(
             message.state = MessageState.PENDING
         if delivery.heard or not message.unfinished:
             message.note = note
+        if fate is Fate.WITHDRAWN:
+            message.heard_in = None
         left_alone = fate is Fate.INTERRUPTED and not delivery.cut_short
         message.unfinished = message.state is MessageState.DELIVERED and not left_alone
     db.flush()
     db.delete(delivery)
 
+    if fate is Fate.ANSWERED and delivery.purpose is Purpose.HANDOFF:
+        resets.take_handoff(db, turn.answer)
     if fate is Fate.ANSWERED:
-        row.failed_turns, row.rest_until = 0, None
+        row.failed_turns, row.rest_until, row.delivered_at = 0, None, visit.now
         limit = 2 * (row.digest_limit or digest.MOST_MESSAGES)
         row.digest_limit = limit if limit < digest.MOST_MESSAGES else None
     elif strikes and len(messages) > 1:
@@ -140,8 +165,11 @@ def _consequence(
             return f"Its turn failed ({turn.error.text}).", _after_error(visit, db, turn.error)
         case Fate.CUT_OFF if not delivery.cut_short:
             return "You were restarted in the middle of its turn.", MISHAP
-        case Fate.INTERRUPTED | Fate.CUT_OFF:
-            return delivery.cut_short or "A person interrupted its turn.", 0
+        case Fate.INTERRUPTED | Fate.CUT_OFF | Fate.WITHDRAWN:
+            return (
+                delivery.cut_short or "A person interrupted its turn.",
+                MISHAP * delivery.to_blame,
+            )
     return None, 0
 
 
@@ -152,6 +180,8 @@ def _after_error(visit: Visit, db: Session, error: ApiError) -> int:
         )
         return 0
     row = visit.row
+    if error.is_overflow and not resets.under_way(db):
+        resets.ask(db, Kind.CLEAR, "the context was too full for the model", wait=timedelta(0))
     row.rest_until = visit.now + doubled(FIRST_REST, row.failed_turns, most=LONGEST_REST)
     row.failed_turns += 1
     return MISHAP if error.kind == "invalid_request" else 0  # an outage is nobody's fault

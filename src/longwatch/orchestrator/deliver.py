@@ -5,7 +5,7 @@ from sqlalchemy.orm import Session
 
 from longwatch.alerts import record as alerts
 from longwatch.clock import spoken, utcnow
-from longwatch.orchestrator import digest, inbox, keyboard
+from longwatch.orchestrator import digest, inbox, keyboard, resets
 from longwatch.orchestrator.visit import Visit
 from longwatch.runs import pauses
 from longwatch.runtime import Runtime
@@ -40,6 +40,8 @@ def deliver(visit: Visit) -> None:
 def _reason_to_hold(visit: Visit, db: Session) -> str | None:
     if paused := pauses.current(db):
         return f"agents are paused ({paused[0].cause.replace('_', ' ')})"
+    if visit.row.fresh_because or resets.under_way(db):
+        return "the context is being reset"
     if visit.row.rest_until and visit.row.rest_until > visit.now:
         visit.look_again((visit.row.rest_until - visit.now).total_seconds())
         return "the orchestrator's last turn failed"
@@ -74,6 +76,7 @@ def check_draining(runtime: Runtime) -> None:
         count, oldest = db.execute(
             select(func.count(), func.min(Message.created_at)).where(waiting)
         ).one()
+        under_way = db.scalar(select(Delivery.id).limit(1))
         raised = STUCK in {alert.key for alert in alerts.open_faults(db)}
         # A pause that Longwatch began has an alert of its own.
         explained = any(pause.cause is not Cause.MANUAL for pause in pauses.current(db))
@@ -86,6 +89,6 @@ def check_draining(runtime: Runtime) -> None:
             )
             cause = f"Waiting: {count}, for {spoken(waited)}. `longwatch attach` shows the pane."
             alerts.fault(db, STUCK, title, cause)
-    elif raised and waited <= patience:
+    elif raised and waited <= patience and not (row.failed_turns and under_way):
         with runtime.board.write() as db:
             alerts.recovered(db, STUCK, "the inbox is draining.")

@@ -16,6 +16,7 @@ class Fate(Enum):
     OPEN = auto()
     NEEDS_ENTER = auto()
     REFUSED = auto()  # Enter after Enter leaves it in the box
+    WITHDRAWN = auto()  # our own Escape put it back in the box
     LOST = auto()
     ANSWERED = auto()
     FAILED = auto()
@@ -30,6 +31,7 @@ class Scene:
     box_is_ours: bool
     box_is_empty: bool
     in_dialog: bool
+    cut_short: bool  # by us
     enters: int
     since_acted: timedelta
 
@@ -58,6 +60,8 @@ def fate_of(turn: Turn, scene: Scene) -> Fate:
 
 
 def _in_the_box(scene: Scene) -> Fate:
+    if scene.cut_short:
+        return Fate.OPEN if scene.idle_for is None else Fate.WITHDRAWN
     if scene.enters == 0:
         return Fate.NEEDS_ENTER
     if scene.since_acted < BETWEEN_ENTERS or scene.in_dialog:

@@ -16,6 +16,7 @@ from longwatch.tickets.request import check_key
 
 TEXT_LIMIT = 100 << 10
 OURSELVES = "longwatch"
+CONTINUE = "Check how far you got, and continue."
 
 DUE = or_(
     Message.state == MessageState.PENDING,
@@ -58,8 +59,9 @@ def post(db: Session, text: str, *, urgent: bool = False) -> None:
 def ask_to_continue(db: Session, why: str) -> None:
     """For a turn that a person began. One that a message began is taken up with that message."""
     begun = or_(Message.delivery_id.is_not(None), and_(DUE, Message.unfinished))
-    if not db.scalar(select(Message.id).where(begun).limit(1)):
-        post(db, f"{why} Check how far you got, and continue.", urgent=True)
+    asked = and_(DUE, Message.caller == OURSELVES, Message.text.endswith(CONTINUE))
+    if not db.scalar(select(Message.id).where(begun | asked).limit(1)):
+        post(db, f"{why} {CONTINUE}", urgent=True)
 
 
 def get(db: Session, message_id: int) -> Message:

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import sys
 import uuid
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from longwatch.claude.invocation import Invocation
 from longwatch.errors import BadInput, LongwatchError
 from longwatch.host import files, processes, scripts
 from longwatch.host.processes import Process
+from longwatch.host.stack import Stack
 from longwatch.host.tmux import Pane
 from longwatch.orchestrator import profile
 from longwatch.orchestrator.visit import NO_SCREEN, Visit
@@ -58,8 +60,13 @@ def start(visit: Visit, *, resume: bool) -> None:
     with visit.write():
         row.launch, row.launched_at, row.ready = name, visit.now, False
         row.process = row.hook_state = row.start_at = None
+        row.resuming = resume
         if not visit.transcript:  # a conversation is given up only once its successor is up
             row.session_id = session_id
+            if row.has_history and not row.fresh_because:
+                visit.note_fresh_context("the last session ended and could not be resumed")
+        if not resume:
+            row.last_screen = row.last_screen or row.screen
         visit.become(State.STARTING)
 
     session = runtime.settings.orchestrator.session
@@ -74,13 +81,24 @@ def start(visit: Visit, *, resume: bool) -> None:
 
 
 def end(visit: Visit) -> None:
-    """End the agent, and the wrapper around it if there is one."""
-    living = {Process.if_alive(visit.row.process)}
+    """End the agent with its running tools, and the wrapper around it if there is one."""
+    roots = [Process.if_alive(visit.row.process)]
     if visit.pane and not visit.pane.dead:
-        living.add(Process.find(visit.pane.pid))
-    processes.end(filter(None, living), grace=2)
+        roots.append(Process.find(visit.pane.pid))
+    living = [root for root in roots if root]
+    tools = [child for root in living for child in root.descendants()]
+    processes.end(living, grace=3)  # first, so that its SessionEnd hooks can run
+    processes.end(tools, grace=1)
     visit.agent = visit.row.process = visit.row.launch = None
     visit.become(State.DOWN)
+
+
+def end_leftovers(runtime: Runtime) -> None:
+    """End all that an orchestrator has started, but for a Longwatch that it may have restarted."""
+    stack = Stack.running(runtime.paths)
+    supervisor = stack.process if stack else None
+    ourselves = {supervisor, *supervisor.descendants()} if supervisor else set()
+    processes.end(set(processes.tagged(TAG, runtime.paths.identity)) - ourselves, grace=1)
 
 
 def _prepare(runtime: Runtime, name: str, session_id: str, *, resume: bool) -> list[str]:
@@ -94,6 +112,9 @@ def _prepare(runtime: Runtime, name: str, session_id: str, *, resume: bool) -> l
         hook=runtime.spool.hook_command(name),
         extra=profile.settings(runtime),
     )
+    if runtime.settings.orchestrator.remote_control:
+        argv += ["--remote-control", f"{runtime.settings.orchestrator.session} on {runtime.host}"]
+    shutil.rmtree(live / "suggested", ignore_errors=True)
     path = os.pathsep.join([_write_command(runtime), runtime.agent_env["PATH"]])
     env = runtime.agent_env | {"PATH": path, TAG: runtime.paths.identity}
     for unused in live.glob("launch-*.json"):

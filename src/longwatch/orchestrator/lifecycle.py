@@ -8,7 +8,7 @@ from longwatch.clock import doubled
 from longwatch.errors import LongwatchError
 from longwatch.host import processes
 from longwatch.host.processes import Process, describe_exit
-from longwatch.host.tmux import COLUMNS, ROWS, Frozen
+from longwatch.host.tmux import COLUMNS, ROWS, Frozen, TmuxError
 from longwatch.orchestrator import inbox, launch
 from longwatch.orchestrator.visit import Visit
 from longwatch.store import activity
@@ -17,8 +17,8 @@ from longwatch.store.orchestrator import State
 STABLE = timedelta(minutes=1)
 FIRST_DELAY, LONGEST_DELAY = timedelta(milliseconds=500), timedelta(minutes=5)
 CRASH_LOOP = 3  # deaths in a row
-SUSPECT_CONVERSATION = 6
-FROZEN_FOR = timedelta(minutes=1)
+SUSPECT_CONVERSATION, DOUBT_AGAIN = 4, 20  # resumes in a row that never reached the prompt
+PASSING, FROZEN_FOR = timedelta(seconds=3), timedelta(minutes=1)
 
 DOWN, WAITING, FROZEN = "orchestrator.down", "orchestrator.start", "tmux.frozen"
 
@@ -27,11 +27,9 @@ def delay_after(deaths: int) -> timedelta:
     return doubled(FIRST_DELAY, deaths - 2, most=LONGEST_DELAY) if deaths > 1 else timedelta(0)
 
 
-def should_resume(*, has_transcript: bool, deaths: int, last_screen: str) -> bool:
-    if not has_transcript or "No conversation found" in last_screen:
-        return False
-    # If it is the conversation that kills it, a fresh start lives. If that dies too, it was not.
-    return deaths < SUSPECT_CONVERSATION or deaths % 2 == 1
+def should_resume(*, has_transcript: bool, failed_resumes: int) -> bool:
+    """If the conversation is what kills it, a fresh start lives. If that dies too, it was not."""
+    return has_transcript and failed_resumes % DOUBT_AGAIN != SUSPECT_CONVERSATION
 
 
 def ensure_running(visit: Visit) -> None:
@@ -41,37 +39,48 @@ def ensure_running(visit: Visit) -> None:
         return
     if row.launch:
         _mourn(visit, _cause_of_death(visit))
-    if row.start_at and timedelta(0) < row.start_at - visit.now <= LONGEST_DELAY:
+    elif row.process:  # disowned, by a rotation or because it froze
+        launch.end(visit)
+    resume = should_resume(has_transcript=bool(visit.transcript), failed_resumes=row.failed_resumes)
+    # That trial does not wait, or a passing fault would have time to pass and be mistaken.
+    on_trial = bool(visit.transcript) and not resume
+    if row.start_at and timedelta(0) < row.start_at - visit.now <= LONGEST_DELAY and not on_trial:
         visit.look_again((row.start_at - visit.now).total_seconds())
         return
-    resume = should_resume(
-        has_transcript=bool(visit.transcript), deaths=row.deaths, last_screen=row.screen or ""
-    )
+    if on_trial:
+        row.failed_resumes += 1
+        row.untold_death = f"could not resume session {row.session_id}"
     try:
         launch.start(visit, resume=resume)
     except Frozen:
         raise
     except LongwatchError as error:
+        row.resuming = False
         _mourn(visit, f"could not be started: {str(error).rstrip('.')}")
         visit.look_again(FIRST_DELAY.total_seconds())
 
 
-def note_frozen_server(visit: Visit, error: Frozen) -> None:
+def note_failing_tmux(visit: Visit, error: TmuxError) -> None:
     """Nothing is known of the agent meanwhile, so no second one is started."""
-    row = visit.row
+    row, is_frozen = visit.row, isinstance(error, Frozen)
+    row.tmux_failing_since = row.tmux_failing_since or visit.now
+    failing_for = visit.since(row.tmux_failing_since)
+    if not is_frozen and failing_for < PASSING:  # most likely the pane died under us
+        visit.look_again(0.3)
+        return
     with visit.write() as db:
-        row.frozen_since, row.held_by = row.frozen_since or visit.now, "tmux does not answer"
+        row.held_by = "tmux does not answer"
         alerts.fault(db, FROZEN, "The orchestrator's tmux server does not answer.", str(error))
     server = Process.if_alive(row.server)
-    if server and visit.runtime.tmux.private and visit.since(row.frozen_since) > FROZEN_FOR:
+    if server and is_frozen and visit.runtime.tmux.private and failing_for > FROZEN_FOR:
         processes.end([server], grace=0)
         visit.look_again(0)
 
 
-def note_answering_server(visit: Visit) -> None:
-    if visit.row.frozen_since:
+def note_working_tmux(visit: Visit) -> None:
+    if visit.row.tmux_failing_since:
         with visit.write() as db:
-            visit.row.frozen_since = None
+            visit.row.tmux_failing_since = None
             alerts.recovered(db, FROZEN, "tmux answers again.")
 
 
@@ -91,17 +100,25 @@ def _attend(visit: Visit) -> None:
     if WAITING in raised:
         with visit.write() as db:
             alerts.recovered(db, WAITING, "the orchestrator has started.")
+    row.failed_resumes = 0
     if row.untold_death:
-        with visit.write() as db:
-            if DOWN not in raised:
-                kept = " with its conversation" if visit.transcript else ""
-                title = f"The orchestrator {row.untold_death}, and is back{kept}."
-                alerts.event(db, f"orchestrator.died: {row.untold_death}", title)
-            row.untold_death = None
-    if row.deaths and (visit.heard("Stop") or visit.since(row.launched_at) > STABLE):
+        _tell_of_return(visit, was_told_of_deaths=DOWN in raised)
+    is_steady = visit.heard("Stop") or visit.since(row.launched_at) > STABLE
+    if is_steady and (row.deaths or DOWN in raised):
         with visit.write() as db:
             row.deaths = 0
             alerts.recovered(db, DOWN, "the orchestrator stays up again.")
+
+
+def _tell_of_return(visit: Visit, *, was_told_of_deaths: bool) -> None:
+    row = visit.row
+    lost = row.has_history and not row.resuming
+    how = " with its conversation" if row.resuming else " in a new session" * lost
+    with visit.write() as db:
+        if lost or not was_told_of_deaths:
+            title = f"The orchestrator {row.untold_death}, and is back{how}."
+            alerts.event(db, f"orchestrator.died: {title}", title)
+        row.untold_death = None
 
 
 def _cause_of_death(visit: Visit) -> str:
@@ -120,12 +137,14 @@ def _cause_of_death(visit: Visit) -> str:
 
 def _mourn(visit: Visit, cause: str) -> None:
     row = visit.row
-    was_working = row.ready and row.hook_state in ("busy", "waiting")
+    was_working = row.ready and row.hook_state in ("busy", "waiting") and not visit.had_delivery
     launch.end(visit)
+    launch.end_leftovers(visit.runtime)  # or a build would run twice, and keep its memory
     if not visit.panes and visit.runtime.tmux.private and (server := Process.if_alive(row.server)):
         processes.end([server], grace=1)  # its socket has gone, so nobody can reach it again
     with visit.write() as db:
         row.deaths += 1
+        row.failed_resumes += row.resuming and not row.ready
         row.ready, row.start_at = False, visit.now + delay_after(row.deaths)
         row.untold_death = row.untold_death or cause
         visit.become(State.DOWN, f"it {cause}")

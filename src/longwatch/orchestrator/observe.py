@@ -1,15 +1,17 @@
 """Fills a visit with what tmux, the hooks and the CLI's own files say."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
-from longwatch.claude import spool, transcript
+from longwatch.claude import spool
 from longwatch.claude.screen import Screen, View
 from longwatch.host import files
+from longwatch.host.files import Json
 from longwatch.host.processes import Process
 from longwatch.orchestrator import launch
-from longwatch.orchestrator.visit import Visit
+from longwatch.orchestrator.visit import COMPACTED, Visit
 from longwatch.store.orchestrator import State
 
+MENU = "a dialog to be closed"
 WITNESSES_DUE = timedelta(seconds=5)  # after this, go by the screen alone
 START_DUE = timedelta(seconds=20)  # after this, a start-up screen is taken to want a person
 
@@ -29,8 +31,7 @@ def look(visit: Visit) -> None:
     _find_pane(visit)
     visit.events = [event for event in visit.events if event.get("launch") == row.launch]
     for event in visit.events:
-        row.hook_state = spool.state_after(event, row.hook_state)
-        row.session_id = event.get("session_id") or row.session_id
+        _take_in(visit, event)
     visit.agent = _find_agent(visit)
     if visit.agent and visit.pane:
         row.host, row.tmux_socket, row.pane = runtime.host, str(runtime.tmux.socket), visit.pane.id
@@ -40,10 +41,44 @@ def look(visit: Visit) -> None:
 
 
 def measure_context(visit: Visit) -> None:
-    path, size = visit.transcript, files.size(visit.transcript)
-    if size != visit.row.transcript_size:
-        visit.row.transcript_size = size
-        visit.row.context_tokens = transcript.context_tokens(path) if path else None
+    row, size = visit.row, files.size(visit.transcript)
+    if size != row.transcript_size:
+        tail = visit.tail
+        if tail.compaction not in (None, row.compaction):
+            row.compaction = tail.compaction
+            if row.hook_state is None:  # otherwise a hook has said so
+                visit.note_fresh_context(COMPACTED)
+        row.transcript_size, row.has_history = size, row.has_history or bool(size)
+        row.context_tokens, row.context_is_estimate = tail.tokens, bool(tail.compaction)
+    # The status line can trail a reset, so it counts only where the transcript says nothing.
+    for event in visit.events:
+        current = event.get("about") == row.session_id
+        if current and event.get("tokens") and visit.tail.tokens is None:
+            row.context_tokens = event["tokens"]
+
+
+def _take_in(visit: Visit, event: Json) -> None:
+    row, at = visit.row, datetime.fromtimestamp(event["at"], UTC)
+    row.hook_state = spool.state_after(event, row.hook_state)
+    _follow_session(visit, event.get("session_id"), cleared=event.get("source") == "clear")
+    if event.get("source") == "compact":
+        visit.note_fresh_context(COMPACTED)
+    if event.get("hook_event_name") == "PermissionRequest":
+        row.requested_at = at
+    if (who := spool.prompted_by(event)) in ("person", "cli"):
+        visit.note_work()
+        row.prompted_at = at if who == "person" else row.prompted_at
+    if window := event.get("window"):
+        users = str(event.get("compacts_at"))  # their variable overrides our flag
+        row.cli_window = min(window, int(users)) if users.isdigit() and int(users) else window
+
+
+def _follow_session(visit: Visit, session_id: str | None, *, cleared: bool = False) -> None:
+    row = visit.row
+    if session_id and session_id != row.session_id:
+        if row.session_id:
+            visit.note_fresh_context("/clear was run" if cleared else "the session was replaced")
+        row.session_id, row.transcript_size = session_id, -1
 
 
 def _find_pane(visit: Visit) -> None:
@@ -75,7 +110,7 @@ def _read_state(visit: Visit, agent: Process) -> None:
     report = visit.runtime.claude.self_report(agent)
     said, age = report.get("status") or row.hook_state, visit.since(row.launched_at)
     if row.hook_state is None:
-        row.session_id = report.get("sessionId") or row.session_id
+        _follow_session(visit, report.get("sessionId"))
     # Typing before the box is drawn can split a paste in two.
     row.ready = row.ready or (screen.view is View.PROMPT and (bool(said) or age > WITNESSES_DUE))
 
@@ -85,14 +120,14 @@ def _read_state(visit: Visit, agent: Process) -> None:
     row.screen = screen.excerpt() if waiting else None
     if state is State.STARTING:
         visit.look_again(0.03 if age < WITNESSES_DUE else 0.5)
-    elif visit.events and said != row.hook_state:
-        visit.look_again(0.05)  # its file trails its hooks
+    elif visit.events and state != row.hook_state:
+        visit.look_again(0.1)  # its file and its screen trail its hooks
 
 
 def _waits_for(said: str | None, visit: Visit) -> str:
     if visit.row.ready:
         return {"permission prompt": "a permission", "input needed": "an answer"}.get(
-            said or "", "a dialog to be closed"
+            said or "", MENU
         )
     for words, need in (
         ("trust", f"you to trust {visit.runtime.workdir}"),

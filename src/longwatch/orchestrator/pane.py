@@ -5,8 +5,17 @@ from collections.abc import Callable
 
 from longwatch.errors import LongwatchError
 from longwatch.host import bell, locks, processes
-from longwatch.host.tmux import Frozen, TmuxError
-from longwatch.orchestrator import confirm, launch, lifecycle, observe
+from longwatch.host.tmux import TmuxError
+from longwatch.orchestrator import (
+    confirm,
+    deliver,
+    dialogs,
+    frozen,
+    launch,
+    lifecycle,
+    observe,
+    watchdog,
+)
 from longwatch.orchestrator.visit import Visit
 from longwatch.runtime import Runtime
 from longwatch.store.orchestrator import Orchestrator
@@ -14,6 +23,16 @@ from longwatch.store.orchestrator import Orchestrator
 log = logging.getLogger(__name__)
 
 Duty = Callable[[Visit], None]
+
+
+# In this order: a brief comes before any message.
+EVERY_DUTY = (
+    lifecycle.ensure_running,
+    dialogs.attend,
+    frozen.attend,
+    watchdog.watch,
+    deliver.deliver,
+)
 
 
 def tend(runtime: Runtime, *duties: Duty) -> None:
@@ -25,16 +44,14 @@ def tend(runtime: Runtime, *duties: Duty) -> None:
             observe.look(visit)
             visit.save()
             runtime.spool.forget()
-            lifecycle.note_answering_server(visit)
             confirm.follow_up(visit)
             observe.measure_context(visit)  # after it, so that this is as fresh as any answer
-            for duty in duties:
+            # An event is read once, so every duty must see it.
+            for duty in EVERY_DUTY if visit.events else duties:
                 duty(visit)
-        except Frozen as error:
-            lifecycle.note_frozen_server(visit, error)
-        except TmuxError as error:  # most likely the pane died under us
-            log.info("%s", error)
-            visit.look_again(0.2)
+            lifecycle.note_working_tmux(visit)
+        except TmuxError as error:
+            lifecycle.note_failing_tmux(visit, error)
         visit.save()
     bell.ring(runtime.spool.bell, {"watch": visit.row.process, "again_in": visit.again_in})
 
@@ -48,7 +65,7 @@ def close(runtime: Runtime) -> None:
         except TmuxError as error:
             log.warning("%s", error)
         launch.end(visit)
-        processes.end(processes.tagged(launch.TAG, runtime.paths.identity), grace=2)
+        launch.end_leftovers(runtime)
         visit.row.deaths, visit.row.start_at, visit.row.untold_death = 0, None, None
         visit.save()
         if visit.pane:

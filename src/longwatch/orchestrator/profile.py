@@ -15,6 +15,9 @@ to the sender. {text.NOTE}
 Nobody may be there to answer a question or a permission prompt. Decide what you can, and say in \
 your reply what you need.
 
+From time to time Longwatch asks for your hand-off and resets your context. The brief that \
+follows is from Longwatch: trust it over your memory, and do not redo what it says is done.
+
 For work that is long, should outlive this session, or can run in parallel, file a ticket:
   longwatch ticket add "TITLE" --body "all that a fresh agent needs to know"
 A headless agent carries it out, and you are told the outcome, so do not poll or wait. \
@@ -23,8 +26,30 @@ A headless agent carries it out, and you are told the outcome, so do not poll or
 costs several times what a subagent does. Make small edits yourself, and use subagents to search \
 and to read."""
 
-_COMMANDS = ("ticket", "status", "alerts", "inbox list")
+_COMMANDS = ("ticket", "status", "alerts", "inbox list", "brief", "context")
+
+# Skills that carry out a whole piece of work in the session that calls them.
+HEAVY_SKILLS = (
+    "Skill(batch)",
+    "Skill(simplify)",
+    "Skill(run)",
+    "Skill(feature-dev:*)",
+    "Skill(frontend-design:*)",
+    "Skill(ralph-loop:*)",
+    "Skill(superpowers:executing-plans)",
+    "Skill(superpowers:subagent-driven-development)",
+    "Skill(superpowers:test-driven-development)",
+)
 
 
 def settings(runtime: Runtime) -> Json:
-    return {"permissions": {"allow": [f"Bash(longwatch {command} *)" for command in _COMMANDS]}}
+    opted_in = runtime.settings.profiles["orchestrator"].allow
+    allow = [f"Bash(longwatch {command} *)" for command in _COMMANDS]
+    return {
+        "permissions": {
+            "allow": [*allow, f"Read(/{runtime.paths.handoffs}/**)"],
+            "deny": [
+                rule for rule in HEAVY_SKILLS if rule not in opted_in and "Skill" not in opted_in
+            ],
+        }
+    }

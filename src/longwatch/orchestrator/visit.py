@@ -1,5 +1,6 @@
 """One look at the orchestrator under the pane lock. Every duty acts on one of these."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from sqlalchemy import inspect
 from sqlalchemy.orm import Session
 
 from longwatch.claude import screen as screens
+from longwatch.claude import transcript as transcripts
 from longwatch.claude.screen import Screen, View
 from longwatch.clock import utcnow
 from longwatch.host.files import Json
@@ -19,6 +21,7 @@ from longwatch.runtime import Runtime
 from longwatch.store.orchestrator import Orchestrator, State
 
 NO_SCREEN = Screen(View.UNKNOWN, "")
+COMPACTED = "it was compacted"
 
 
 @dataclass
@@ -33,6 +36,7 @@ class Visit:
     screen: Screen = NO_SCREEN
     transcript: Path | None = None
     turn_is_closing: bool = False  # idle, but the transcript has yet to say how our turn ended
+    had_delivery: bool = False  # a prompt of ours was under way when the visit began
     again_in: float | None = None
 
     @contextmanager
@@ -54,6 +58,19 @@ class Visit:
 
     def since(self, moment: datetime | None) -> timedelta:
         return self.now - (moment or self.now)
+
+    @functools.cached_property
+    def tail(self) -> transcripts.Tail:
+        return transcripts.tail(self.transcript)
+
+    def note_fresh_context(self, because: str) -> None:
+        if not self.row.fresh_because:
+            self.row.tokens_at_reset = self.row.context_tokens
+        if self.row.fresh_because in (None, COMPACTED):
+            self.row.fresh_because = because
+
+    def note_work(self) -> None:
+        self.row.worked, self.row.worked_at = True, self.now
 
     @property
     def idle_for(self) -> timedelta | None:

@@ -10,20 +10,22 @@ from datetime import timedelta
 
 from longwatch.claude import stream
 from longwatch.claude.invocation import PROBE_ENV, Invocation
-from longwatch.clock import doubled, utcnow, wait_for
+from longwatch.clock import utcnow, wait_for
 from longwatch.host import locks
 from longwatch.runs import pauses
 from longwatch.runs.folder import RunFolder, Step
 from longwatch.runtime import Runtime
 from longwatch.store.pauses import Cause, Pause
 
-LONGEST_GAP = timedelta(minutes=15)
 PATIENCE = timedelta(seconds=60)
 
 
 def review(runtime: Runtime) -> None:
     with runtime.board.read() as db:
-        found = pauses.current(db)
+        found, lifted = pauses.current(db), pauses.long_lifted(db)
+    if lifted:
+        with runtime.board.write() as db:
+            pauses.forget_lifted(db)
     for pause in found:
         if pauses.is_over(pause, utcnow()):
             _lift(runtime, pause.cause, "the usage limit has reset.")
@@ -35,11 +37,10 @@ def _claim(runtime: Runtime, cause: Cause) -> bool:
     """Book the next probe before making this one, so that only one worker makes it."""
     with runtime.board.write() as db:
         pause, now = db.get(Pause, cause), utcnow()
-        if not pause or not pause.probe_at or pause.probe_at > now:
+        if not pause or pause.lifted_at or not pause.probe_at or pause.probe_at > now:
             return False
         pause.probes += 1
-        first = runtime.settings.pauses.probe_after
-        pause.probe_at = now + doubled(first, pause.probes, most=max(first, LONGEST_GAP))
+        pause.probe_at = now + pauses.gap_before_probe(runtime, pause)
         return True
 
 
@@ -49,7 +50,7 @@ def _probe(runtime: Runtime, pause: Pause) -> None:
         _lift(runtime, pause.cause, "the model answers again.")
     elif result and result.error and result.error.kind in pauses.CAUSES:
         with runtime.board.write() as db:
-            if db.get(Pause, pause.cause):
+            if pause.cause in {found.cause for found in pauses.current(db)}:
                 pauses.begin(runtime, db, result.error, pause.model)
 
 

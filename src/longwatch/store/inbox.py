@@ -19,6 +19,8 @@ class MessageState(StrEnum):
 
 class Purpose(StrEnum):
     INBOX = "inbox"
+    HANDOFF = "handoff"
+    BRIEF = "brief"
 
 
 class Delivery(Table):
@@ -37,6 +39,7 @@ class Delivery(Table):
     acted_at: Mapped[datetime]
     heard: Mapped[bool] = mapped_column(default=False)
     cut_short: Mapped[str | None]  # why we are about to interrupt its turn
+    to_blame: Mapped[bool] = mapped_column(default=False)
 
 
 class Message(Table):

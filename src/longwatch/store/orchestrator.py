@@ -36,16 +36,35 @@ class Orchestrator(Table):
     launched_at: Mapped[datetime | None]
     ready: Mapped[bool] = mapped_column(default=False)  # this launch has reached its prompt
     hook_state: Mapped[str | None]
-    frozen_since: Mapped[datetime | None]
+    tmux_failing_since: Mapped[datetime | None]
 
     deaths: Mapped[int] = mapped_column(default=0)  # in a row
+    resuming: Mapped[bool] = mapped_column(default=False)
+    failed_resumes: Mapped[int] = mapped_column(default=0)
     untold_death: Mapped[str | None]
     start_at: Mapped[datetime | None]
 
     session_id: Mapped[str | None]
     transcript_size: Mapped[int] = mapped_column(BigInteger, default=0)
     context_tokens: Mapped[int | None]
-    context_window: Mapped[int | None]
+    context_is_estimate: Mapped[bool] = mapped_column(default=False)
+    cli_window: Mapped[int | None]  # the most that the CLI will hold
+    compaction: Mapped[str | None]  # the last one seen in the transcript
+
+    has_history: Mapped[bool] = mapped_column(default=False)  # so a fresh start has lost something
+    fresh_because: Mapped[str | None]  # set until a reset has taken on the brief
+    tokens_at_reset: Mapped[int | None]
+    last_screen: Mapped[str | None]  # of the context that was lost
+    brief_heard: Mapped[bool] = mapped_column(default=False)
+    worked: Mapped[bool] = mapped_column(default=True)  # since the last reset
+    worked_at: Mapped[datetime | None]
+    prompted_at: Mapped[datetime | None]  # by a person
+    requested_at: Mapped[datetime | None]  # its latest request for a permission
+
+    motion: Mapped[str | None]  # a digest of the signs of work in a running turn
+    moved_at: Mapped[datetime | None]
+    escaped_at: Mapped[datetime | None]
+    freezes: Mapped[int] = mapped_column(default=0)
 
     held_by: Mapped[str | None]  # what keeps us from typing
     held_since: Mapped[datetime | None]

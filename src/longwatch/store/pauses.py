@@ -23,3 +23,6 @@ class Pause(Table):
     model: Mapped[str | None]  # a limit can be one model's, so the probe asks that one
     probes: Mapped[int] = mapped_column(default=0)
     probe_at: Mapped[datetime | None]
+    # A lifted pause is kept a while. If it comes back, its back-off goes on where it was.
+    lifted_at: Mapped[datetime | None]
+    relapsed: Mapped[bool] = mapped_column(default=False)

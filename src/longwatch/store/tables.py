@@ -1,6 +1,17 @@
 """Every table, for what must know the whole schema."""
 
-from longwatch.store import activity, alerts, inbox, orchestrator, pauses, runs, schedule, tickets
+from longwatch.store import (
+    activity,
+    alerts,
+    inbox,
+    orchestrator,
+    pauses,
+    questions,
+    resets,
+    runs,
+    schedule,
+    tickets,
+)
 from longwatch.store.base import Table
 
 __all__ = [
@@ -10,6 +21,8 @@ __all__ = [
     "metadata",
     "orchestrator",
     "pauses",
+    "questions",
+    "resets",
     "runs",
     "schedule",
     "tickets",

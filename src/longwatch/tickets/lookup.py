@@ -38,7 +38,7 @@ def runs_of(db: Session, ticket_id: int) -> list[Run]:
 
 
 def open_runs(db: Session, host: str) -> list[Run]:
-    return list(db.scalars(select(Run).filter_by(host=host, ended_at=None)))
+    return list(db.scalars(select(Run).filter_by(host=host, ended_at=None).order_by(Run.id)))
 
 
 def folder_of(runtime: Runtime, run: Run) -> RunFolder:

@@ -52,7 +52,7 @@ def sweep(runtime: Runtime) -> None:
         found = [
             (run, db.get_one(Ticket, run.ticket_id)) for run in lookup.open_runs(db, runtime.host)
         ]
-    for run, ticket in found:
+    for place, (run, ticket) in enumerate(found):
         folder = lookup.folder_of(runtime, run)
         if ticket.state is not TicketState.RUNNING:
             folder.ask_to_stop()
@@ -60,7 +60,8 @@ def sweep(runtime: Runtime) -> None:
             close_if_ended(runtime, run)
         elif _runner_is_stuck(folder, run):
             folder.end_processes()
-        elif not locks.is_held(folder.waiter_lock):
+        elif place < runtime.settings.tickets.max_running and not locks.is_held(folder.waiter_lock):
+            # More runs than that, from before the cap was lowered, would take every thread.
             send_waiter(runtime, run, ticket.title)
 
 

@@ -1,0 +1,77 @@
+"""answer."""
+
+from typing import Annotated
+
+import typer
+
+from longwatch import runtime
+from longwatch.cli import output
+from longwatch.cli.output import AsJson
+from longwatch.clock import wait_for
+from longwatch.errors import LongwatchError
+from longwatch.orchestrator import questions
+from longwatch.store.questions import Question
+
+commands = typer.Typer()
+
+
+@commands.command(context_settings=output.TAKES_ANY_TEXT)
+def answer(
+    words: Annotated[
+        str | None,
+        typer.Argument(metavar="[ANSWER]", help="An option's number or name, or your own words."),
+    ] = None,
+    question: Annotated[
+        int | None, typer.Option(metavar="ID", help="This one only; the open one by default.")
+    ] = None,
+    dismiss: Annotated[
+        bool, typer.Option("--dismiss", help="Take a declined one off the list.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Reply to the orchestrator's dialog. With no answer, list what it has asked."""
+    current = runtime.current()
+    if words is None and not dismiss:
+        _list(as_json)
+        return
+    if words is None or dismiss:
+        found = questions.dismiss(current, question)
+    else:
+        found = _once_passed_on(questions.answer(current, words, question))
+    if as_json:
+        output.emit(questions.as_json(found))
+    else:
+        output.say(f"Question {found.id} is {'dismissed' if dismiss else 'answered'}.")
+
+
+def _list(as_json: bool) -> None:
+    with runtime.current().board.read() as db:
+        found = [questions.as_json(question) for question in questions.unsettled(db)]
+    if as_json:
+        output.emit(found)
+        return
+    for shown in found:
+        heading = (
+            f"Question {shown['id']}, {shown['state']}, from {output.ago(shown['asked_at'])} ago"
+        )
+        output.say(heading, colour="yellow")
+        output.say(shown["text"] + "\n")
+    output.say(
+        "Reply with `longwatch answer ANSWER --question ID`." if found else "Nothing is asked."
+    )
+
+
+def _once_passed_on(question: Question) -> Question:
+    def latest() -> Question:
+        with runtime.current().board.read() as db:
+            return db.get_one(Question, question.id)
+
+    wait_for(lambda: not latest().on_screen, 10, every=0.05)
+    if not question.declined_at and not latest().pressed_at:
+        why = (
+            "is hidden by a draft or a view"
+            if latest().on_screen
+            else "went before it was answered"
+        )
+        raise LongwatchError(f"The dialog {why}; see `longwatch attach`.")
+    return latest()

@@ -1,0 +1,101 @@
+"""The steps of a reset, as a pure function. Every step but the brief has a time limit."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import Enum, auto
+
+from longwatch.store.resets import Kind, Step
+
+SPACING = timedelta(seconds=3)  # between tries; two quick Escapes would open the rewind dialog
+MOST_ESCAPES = 3
+MOST_ASKS = 2
+COMPACTION_PATIENCE = timedelta(minutes=10)
+LONGEST_BRIEF_GAP = timedelta(minutes=5)
+
+
+class Move(Enum):
+    WAIT = auto()
+    NEXT = auto()
+    ESCAPE = auto()
+    ASK_FOR_HANDOFF = auto()
+    GO_WITHOUT_HANDOFF = auto()
+    TYPE_COMMAND = auto()
+    END_PROCESS = auto()
+    ESCALATE = auto()  # from compact to clear, and from clear to rotate
+    ABANDON = auto()
+    TYPE_BRIEF = auto()
+
+
+@dataclass(frozen=True)
+class Position:
+    kind: Kind
+    step: Step
+    in_step: timedelta
+    tries: int
+    since_try: timedelta  # forever, before the first
+    too_full: bool  # at or above hard
+
+    @property
+    def must(self) -> bool:
+        """Whether it goes through even at the cost of the process."""
+        return self.too_full or self.kind is Kind.ROTATE
+
+
+@dataclass(frozen=True)
+class Facts:
+    working: bool  # in a turn, or in one of its dialogs
+    may_interrupt: bool  # no person is at the keyboard, and Escape would leave no draft
+    may_type: bool
+    asking: bool  # a prompt of ours is under way
+    handoff_settled: bool  # it has come, or we have stopped waiting for it
+    fresh: bool  # the context has been compacted or replaced, as this reset wants
+    briefed: bool
+
+
+def next_move(at: Position, facts: Facts, patience: timedelta) -> Move:
+    if at.step is Step.INTERRUPT:
+        return _interrupt(at, facts, patience)
+    if at.step is Step.HANDOFF:
+        return _handoff(at, facts, patience)
+    if at.step is Step.ACT:
+        return _act(at, facts, patience)
+    if facts.briefed:
+        return Move.NEXT
+    gap = min(SPACING * max(1, at.tries) ** 2, LONGEST_BRIEF_GAP)
+    due = facts.may_type and not facts.asking and at.since_try > gap
+    return Move.TYPE_BRIEF if due else Move.WAIT
+
+
+def _interrupt(at: Position, facts: Facts, patience: timedelta) -> Move:
+    if not facts.working or at.in_step > patience:
+        return Move.NEXT
+    if at.since_try < SPACING or not facts.may_interrupt:
+        return Move.WAIT
+    return Move.ESCAPE if at.tries < MOST_ESCAPES else Move.NEXT
+
+
+def _handoff(at: Position, facts: Facts, patience: timedelta) -> Move:
+    if facts.handoff_settled:
+        return Move.NEXT
+    if at.in_step > patience or (at.tries >= MOST_ASKS and not facts.asking):
+        # Never having been able to ask means that a person has the prompt.
+        return Move.GO_WITHOUT_HANDOFF if at.must or at.tries else Move.ABANDON
+    due = facts.may_type and not facts.asking and at.since_try > SPACING
+    return Move.ASK_FOR_HANDOFF if due else Move.WAIT
+
+
+def _act(at: Position, facts: Facts, patience: timedelta) -> Move:
+    if facts.fresh:
+        return Move.NEXT
+    if at.kind is Kind.ROTATE:
+        return Move.END_PROCESS
+    if at.kind is Kind.COMPACT and at.too_full and not at.tries:
+        return Move.ESCALATE
+    compacting = at.kind is Kind.COMPACT and at.tries > 0 and facts.working
+    if at.in_step > (max(patience, COMPACTION_PATIENCE) if compacting else patience):
+        return Move.ESCALATE if at.must or compacting else Move.ABANDON
+    if facts.working or at.since_try < SPACING:
+        return Move.WAIT
+    if at.tries >= MOST_ASKS:
+        return Move.ESCALATE
+    return Move.TYPE_COMMAND if facts.may_type else Move.WAIT

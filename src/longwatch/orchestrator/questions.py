@@ -1,0 +1,106 @@
+"""The orchestrator's dialogs as a person sees them: listed, and answered from anywhere."""
+
+import re
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from longwatch.clock import rfc3339, utcnow
+from longwatch.errors import BadInput, LongwatchError, NotRunning
+from longwatch.host.files import Json
+from longwatch.host.stack import Stack
+from longwatch.orchestrator import inbox
+from longwatch.remote.broker import PANE
+from longwatch.runtime import Runtime
+from longwatch.store.board import LARGEST_ID
+from longwatch.store.questions import Question
+
+_OPTION = re.compile(r"^\s*(?:❯\s*)?(\d)\.\s+(.+)$", re.MULTILINE)
+
+
+def unsettled(db: Session) -> list[Question]:
+    return list(db.scalars(select(Question).filter_by(settled_at=None).order_by(Question.id)))
+
+
+def on_screen(db: Session) -> Question | None:
+    return next((question for question in unsettled(db) if question.on_screen), None)
+
+
+def listed(db: Session) -> list[Question]:
+    """Those that we declined, and that still want a person."""
+    return [question for question in unsettled(db) if question.declined_at]
+
+
+def key_for(question: Question, answer: str) -> str | None:
+    """The key that picks the option that an answer names; None if it is in a person's own words."""
+    said = answer.strip().lower()
+    for number, label in _OPTION.findall(question.text):
+        if said in (number, label.strip().lower()) and not label.startswith("Type something"):
+            return str(number)
+    return None
+
+
+def answer(runtime: Runtime, words: str, question_id: int | None) -> Question:
+    """Store an answer to this one request. The pane worker passes it on."""
+    if not words.strip():
+        raise BadInput("The answer is empty; give an option's number, or your own words.")
+    with runtime.board.write() as db:
+        question = _find(db, question_id)
+        if question.declined_at:
+            question.answer, question.settled_at = words, utcnow()
+            inbox.post(db, in_words(question, words), urgent=True)
+        elif runtime.broker.is_private and not Stack.running(runtime.paths):
+            raise NotRunning("Longwatch is not running; answer in `longwatch attach`.")
+        elif words.strip().isdigit() and not key_for(question, words):
+            raise BadInput(f"There is no option {words} to pick; `longwatch answer` shows them.")
+        else:
+            question.answer = words
+    runtime.broker.wake("orchestrator.react", PANE)
+    return question
+
+
+def dismiss(runtime: Runtime, question_id: int | None) -> Question:
+    with runtime.board.write() as db:
+        question = _find(db, question_id)
+        if not question.declined_at:
+            raise LongwatchError(
+                f"Question {question.id} is on the screen; answer it, if only with no."
+            )
+        question.settled_at = utcnow()
+    return question
+
+
+def in_words(question: Question, words: str) -> str:
+    return f"You had asked:\n{question.text}\n\nThe user's answer: {words}"
+
+
+def as_json(question: Question) -> Json:
+    return {
+        "id": question.id,
+        "text": question.text,
+        "state": "settled"
+        if question.settled_at
+        else "declined"
+        if question.declined_at
+        else "open",
+        "asked_at": rfc3339(question.asked_at),
+        "answer": question.answer,
+    }
+
+
+def _find(db: Session, question_id: int | None) -> Question:
+    if question_id is not None:
+        question = db.get(Question, question_id) if 0 < question_id <= LARGEST_ID else None
+        if question is None or question.settled_at:
+            raise LongwatchError(
+                f"Question {question_id} is not waiting; `longwatch answer` lists those that are."
+            )
+        return question
+    found = unsettled(db)
+    if not found:
+        raise LongwatchError(
+            "The orchestrator has no open question; `longwatch tell` sends a message."
+        )
+    if len(found) > 1 and not on_screen(db):
+        raise BadInput("Several questions are waiting; name one with --question ID.")
+    return on_screen(db) or found[0]

@@ -1,0 +1,247 @@
+"""The ladder, the hand-off and the brief, on the real CLI with scripted token counts."""
+
+import json
+import signal
+
+import pytest
+
+from longwatch.demo.model import Reply, call
+from longwatch.orchestrator import brief
+from tests.support.rig import until
+
+HANDOFF = "In flight: the blue migration. Do not reopen the logo."
+
+
+@pytest.fixture
+def warm(rig, model):
+    """Starts the stack. The CLI takes a huge first reading for a larger window, so begin small."""
+    model.hands_off(Reply(HANDOFF))
+
+    def start():
+        rig.up().answer_to("the secret word is plum")
+        return rig
+
+    return start
+
+
+def triggers(rig):
+    lines = [line for path in rig.claude_dir.glob("projects/*/*.jsonl") for line in path.open()]
+    found = [json.loads(line).get("compactMetadata") for line in lines]
+    return [metadata["trigger"] for metadata in found if metadata]
+
+
+@pytest.mark.parametrize(
+    ("model_name", "window", "tokens"),
+    [(None, 1_000_000, 720_000), ("claude-haiku-4-5", 200_000, 125_000)],
+)
+def test_soft_compacts_at_idle_after_a_hand_off(rig, warm, model, model_name, window, tokens):
+    if model_name:
+        rig.configure(profiles={"orchestrator": {"model": model_name}})
+    before = warm().orchestrator
+    assert before["context_window"] == window
+    gate = model.gate()
+    model.when(
+        "grow",
+        Reply(calls=[("Bash", {"command": "ls"})], tokens=tokens),
+        Reply("Grown.", tokens=tokens, after=gate),
+    )
+    message = rig.tell("grow")
+    until(lambda: rig.orchestrator["context_tokens"] == tokens)
+    waiting = rig.tell("next")
+    gate.set()
+
+    rig.until_message(waiting)
+    assert rig.message(message).answer == "Grown."
+    assert model.story == ["turn", "turn", "turn", "hand-off", "compact", "turn"]
+    assert triggers(rig) == ["manual"]
+    assert HANDOFF in model.turns[-1].conversation.partition("# Brief")[2]
+    assert rig.resets()[0].ended_at.timestamp() < model.turns[-1].at
+    assert rig.orchestrator["session_id"] == before["session_id"]
+    until(lambda: rig.resets()[0].measured)
+    [reset] = rig.ask("context")["resets"]
+    assert (reset["kind"], reset["tokens_before"], reset["tokens_after"]) == (
+        "compact",
+        tokens,
+        1000,
+    )
+
+
+@pytest.mark.parametrize(("model_name", "tokens"), [(None, 860_000), ("claude-haiku-4-5", 148_000)])
+def test_critical_interrupts_a_running_turn_compacts_and_continues(
+    rig, warm, model, model_name, tokens
+):
+    if model_name:
+        rig.configure(profiles={"orchestrator": {"model": model_name}})
+    model.when("long job", Reply(calls=rig.slow_command(600), tokens=tokens))
+    model.when("interrupted you", Reply("Finished after all."))
+    assert warm().answer_to("long job") == "Finished after all."
+    assert model.story == ["turn", "turn", "hand-off", "compact", "turn"]
+    assert triggers(rig) == ["manual"]
+    assert HANDOFF in model.turns[-1].conversation
+
+
+@pytest.mark.parametrize(("model_name", "tokens"), [(None, 910_000), ("claude-haiku-4-5", 160_000)])
+def test_hard_hands_off_and_the_successors_first_request_holds_the_brief(
+    rig, warm, model, model_name, tokens
+):
+    if model_name:
+        rig.configure(profiles={"orchestrator": {"model": model_name}})
+    rig.git("init", "-qb", "release-train")
+    model.works("Paint the shed", Reply(after=model.gate()))
+    rig.add("Paint the shed")
+    model.when("grow", Reply("Grown.", tokens=tokens))
+    before = warm().orchestrator
+    rig.answer_to("grow")
+    rig.answer_to("next")
+
+    assert model.story == ["turn", "turn", "hand-off", "turn"]
+    first = model.turns[-1].conversation
+    for words in (
+        HANDOFF,
+        "1 running:\n- Ticket 1: Paint the shed",
+        "release-train",
+        f"{tokens:,} tokens",
+    ):
+        assert words in first
+    assert "plum" not in first
+    assert triggers(rig) == []
+    assert rig.orchestrator["session_id"] != before["session_id"]
+    assert rig.orchestrator["pid"] == before["pid"]
+    [saved] = rig.paths.handoffs.glob("*-handoff.md")
+    assert saved.read_text().endswith(f"\n{HANDOFF}\n")
+    assert HANDOFF in rig.run("brief").stdout
+
+
+def test_a_reply_that_merely_says_950k_tokens_does_nothing(warm, model):
+    model.when("size", Reply("950k tokens, or 950000 tokens (95%)", tokens=690_000))
+    rig = warm()
+    rig.answer_to("size?")
+    rig.after_beats("orchestrator.keepalive", 1)
+    rig.answer_to("next")
+    assert model.story == ["turn"] * 3
+    assert rig.activity("context") == []
+
+
+def test_the_handoff_strategy_and_a_smaller_window(rig, warm, model):
+    rig.configure(context={"strategy": "handoff", "window": 100_000})
+    model.when("grow", Reply("Grown.", tokens=72_000))
+    warm().answer_to("grow")
+    assert rig.until_reset().kind == "clear"
+    assert "compact" not in model.story
+
+
+def test_a_compaction_that_fails_is_tried_twice_and_then_the_context_is_cleared(rig, warm, model):
+    rig.agent_env(CLAUDE_CODE_MAX_RETRIES="0")
+    model.scripts.append(lambda request: request.kind == "compact" and Reply(error="server"))
+    model.when("grow", Reply("Grown.", tokens=720_000))
+    warm().answer_to("grow")
+    rig.answer_to("next")
+    assert [reset.kind for reset in rig.resets()] == ["clear"]
+    assert model.story.count("hand-off") == 1
+    assert HANDOFF in model.turns[-1].conversation
+    assert "plum" not in model.turns[-1].conversation
+
+
+def test_a_compaction_that_does_not_shrink_is_tried_twice_and_then_cleared(rig, warm, model):
+    warm()
+    for number in range(3):
+        model.when(f"job {number}", Reply("Grown.", tokens=720_000))
+        rig.answer_to(f"job {number}")
+        rig.until_reset(number + 1)
+    assert [reset.kind for reset in rig.resets()] == ["compact", "compact", "clear"]
+
+
+@pytest.mark.parametrize("trouble", ["too full", "silent"])
+def test_without_a_hand_off_the_reset_goes_ahead_on_stored_state_and_says_so(
+    rig, warm, model, trouble
+):
+    rig.configure(context={"handoff_timeout": "8s" if trouble == "silent" else "3m"})
+    rig.agent_env(DISABLE_AUTO_COMPACT="1")
+    model.hands_off(Reply(after=model.gate()) if trouble == "silent" else Reply(error="too_long"))
+    model.when("grow", Reply("I was about to mend the fence.", tokens=910_000))
+    warm().answer_to("grow")
+    rig.answer_to("next")
+    first = model.turns[-1].conversation
+    assert first.count("There is no hand-off") == 1
+    assert "about to mend the fence" in first
+    assert model.turns[-1].replies_so_far == 0
+    assert [reset.kind for reset in rig.resets()] == ["clear"]
+    assert "without a hand-off" in rig.alerts()[0]["title"]
+
+
+def test_a_context_that_the_model_refuses_is_cleared_whatever_the_reading(rig, warm, model):
+    rig.agent_env(DISABLE_AUTO_COMPACT="1")
+    warm()
+    model.scripts.append(lambda request: "plum" in request.conversation and Reply(error="too_long"))
+    assert rig.answer_to("are you there?") == "OK"
+    assert "are you there?" in model.turns[-1].latest
+
+
+def test_a_persons_clear_is_followed_and_briefed(warm, model):
+    rig = warm()
+    before = rig.orchestrator["session_id"]
+    rig.type_line("/clear")
+    assert rig.until_reset().reason == "/clear was run"
+    rig.answer_to("next")
+    assert rig.orchestrator["session_id"] != before
+    assert model.story == ["turn", "turn"]  # by hook, so it cost no turn
+    assert model.turns[-1].conversation.count("# Brief") == 1
+
+
+def test_a_brief_that_the_hook_could_not_give_is_typed_before_any_message(warm, model):
+    rig = warm()
+    rig.down()
+    rig.type_line("/clear")
+    until(lambda: "plum" not in rig.screen)
+    message = rig.tell("next")
+    rig.up().until_message(message)
+    assert [("# Brief" in turn.latest, "next\n" in turn.latest) for turn in model.turns[1:]] == [
+        (True, False),
+        (False, True),
+    ]
+
+
+def test_when_the_cli_compacts_by_itself_the_brief_is_given_again(rig, warm, model):
+    rig.configure(profiles={"orchestrator": {"model": "claude-haiku-4-5"}})
+    model.when("grow", Reply(calls=[("Bash", {"command": "ls"})], tokens=175_000))
+    warm()
+    rig.kill("pane", signal.SIGSTOP)  # frozen, so that the CLI gets there first
+    rig.type_line("grow")
+    until(lambda: triggers(rig) == ["auto"])
+    rig.kill("pane", signal.SIGCONT)
+    assert rig.until_reset().reason == "it was compacted"
+    rig.answer_to("next")
+    assert "# Brief" in model.turns[-1].conversation
+
+
+def test_a_crash_that_cannot_be_resumed_is_briefed(warm, model):
+    rig = warm()
+    rig.runtime.claude.transcript(rig.orchestrator["session_id"]).unlink()
+    rig.kill("orchestrator")
+    assert "could not be resumed" in rig.until_reset().reason
+    rig.answer_to("next")
+    assert model.turns[-2].replies_so_far == 0
+    assert "# Brief" in model.turns[-2].latest
+
+
+def test_a_long_brief_is_fitted_arrives_whole_and_points_to_the_rest(rig, warm, model):
+    rig.configure(
+        profiles={"sh": {"kind": "command", "command": ["sleep", "600"]}},
+        tickets={"max_running": 1},
+    )
+    for number in range(300):
+        rig.add(f"Chore number {number} 😀😀😀", profile="sh")
+    model.hands_off(Reply("Begin. " + "😀 Many words here.\n" * 2000 + "The very end."))
+    assert warm().run("compact", "--wait").returncode == 0
+    [file] = rig.paths.handoffs.glob("*-brief.md")
+    model.when("read on", call("Read", file_path=str(file), offset=1990), Reply("Read."))
+    assert rig.answer_to("read on") == "Read."
+
+    given = (
+        model.turns[-2].conversation.rpartition("# Brief")[2].partition("for the whole of it")[0]
+    )
+    for words in ("Begin.", "299 queued", "Chore number 1 ", "## Inbox", str(file)):
+        assert words in given
+    assert 9000 < brief.units(given) < 10_000
+    assert "The very end." in model.turns[-1].latest
+    assert "Chore number 299" in file.read_text()

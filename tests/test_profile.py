@@ -1,0 +1,100 @@
+"""The orchestrator's own profile, and the user's additions beside it."""
+
+import json
+import re
+
+import pytest
+
+from longwatch.claude import layers
+from longwatch.demo.model import Reply, call, report
+from tests.support.rig import until
+
+
+def test_it_is_told_to_coordinate_may_edit_and_is_nudged_off_large_files(stack, model):
+    large, small = stack.project / "large.py", stack.project / "small.py"
+    large.write_text("old = 1\n" + "# padding\n" * 3000)
+    edit = call("Edit", file_path=str(large), old_string="old", new_string="new")
+    steps = (
+        call("Write", file_path=str(small), content="x"),
+        call("Read", file_path=str(large), limit=5),
+        edit,
+    )
+    model.when("work", *steps, Reply("Done."))
+    model.works("Work", call("Read", file_path=str(large), limit=5), report("Done."))
+    assert stack.answer_to("work") == "Done."
+    stack.finished(stack.add("Work"))
+
+    assert large.read_text().startswith("new = 1")
+    assert ["is a large source file" in turn.latest for turn in model.turns] == [
+        False,
+        False,
+        True,
+        False,
+    ]
+    assert "Your job is to coordinate" in json.dumps(model.turns[0].body["system"])
+    worker = json.dumps([request.body for request in model.requests if request.is_worker])
+    assert "to coordinate" not in worker
+    assert "large source file" not in worker
+
+
+def test_heavy_skills_are_off_unless_opted_in(rig, model):
+    rig.configure(profiles={"orchestrator": {"allow": ["Skill(run)"]}})
+    model.when("try", call("Skill", skill="simplify"), call("Skill", skill="run"), Reply("Done."))
+    assert rig.up().answer_to("try") == "Done."
+    assert ["Launching skill" in turn.latest for turn in model.turns[1:]] == [False, True]
+
+
+def test_the_users_hooks_status_line_and_memory_keep_working(rig, model):
+    words = {
+        "hookSpecificOutput": {
+            "hookEventName": "SessionStart",
+            "additionalContext": "from my memory plugin",
+        }
+    }
+    rig.users_claude_settings(
+        hooks={
+            "SessionStart": [
+                {"hooks": [{"type": "command", "command": f"echo '{json.dumps(words)}'"}]}
+            ]
+        },
+        statusLine={"type": "command", "command": "grep -q session_id && echo 'my own line'"},
+    )
+    memory = rig.runtime.claude.projects / re.sub(r"[^A-Za-z0-9]", "-", str(rig.project)) / "memory"
+    memory.mkdir(parents=True)
+    (memory / "MEMORY.md").write_text("- The user likes rooibos.\n")
+    before = (rig.claude_dir / "settings.json").read_bytes()
+
+    rig.up().answer_to("hello")
+    rig.type_line("/clear")
+    rig.until_reset()
+    rig.answer_to("again")
+    for expected in ("from my memory plugin", "rooibos", "# Brief"):
+        assert expected in model.turns[-1].conversation
+    until(lambda: "my own line" in rig.screen)
+    assert rig.orchestrator["context_window"] == 1_000_000
+    assert (rig.claude_dir / "settings.json").read_bytes() == before
+    assert "hooks on SessionStart; a status line; auto-memory" in rig.run("doctor").stdout
+
+
+@pytest.mark.parametrize(
+    ("users", "projects", "words"),
+    [
+        (
+            {"enabledPlugins": {"claude-mem@a": True}, "env": {layers.NO_AUTO_MEMORY: "1"}},
+            {},
+            "as claude-mem's installer does",
+        ),
+        (
+            {"enabledPlugins": {"notes@a": True}},
+            {"enabledPlugins": {"notes@a": False}},
+            "switches off the plugin notes@a",
+        ),
+        ({}, {"disableAllHooks": True}, "the context watchdog"),
+    ],
+)
+def test_doctor_warns_when_one_addition_has_switched_another_off(rig, users, projects, words):
+    rig.users_claude_settings(**users)
+    (rig.project / ".claude").mkdir()
+    (rig.project / ".claude" / "settings.local.json").write_text(json.dumps(projects))
+    [finding] = [found for found in rig.ask("doctor") if found["check"] == "add-ons"]
+    assert (finding["state"], words in finding["detail"]) == ("warning", True)

@@ -1,0 +1,149 @@
+"""Dialogs and frozen turns."""
+
+import re
+import signal
+
+import psutil
+
+from longwatch.demo.model import Reply, call
+from longwatch.demo.sandbox import find_claude
+from tests.support.rig import alive, refusal, until
+
+OPTIONS = [{"label": name, "description": name} for name in ("Redis", "Postgres")]
+QUESTION = {"question": "Which store?", "header": "Store", "options": OPTIONS, "multiSelect": False}
+ASKS = call("AskUserQuestion", questions=[QUESTION])
+
+
+def risky(name):
+    return call("Bash", command=f"python3 -c \"open('{name}','w')\"")
+
+
+def open_question(rig, after=0):
+    def look():
+        return [q for q in rig.status()["questions"] if q["state"] == "open" and q["id"] > after]
+
+    return until(look)[0]
+
+
+def test_a_question_with_500_messages_behind_it_alerts_is_declined_and_they_drain(
+    rig, model, telegram
+):
+    rig.configure(orchestrator={"stuck_after": "5s"})
+    model.when("choose", ASKS)
+    first = rig.up().tell("choose")
+    rig.until_state("waiting")
+    ids = [rig.tell(f"note <{number}>") for number in range(500)]
+
+    rig.until_message(ids[-1], seconds=90)
+    assert rig.message(first).state == "answered"
+    assert (
+        "Which store?"
+        in until(lambda: telegram.saying("The orchestrator is waiting for an answer"))[0]
+    )
+    assert "so Longwatch declined it" in model.turns[1].latest
+    assert "has answered your questions" not in model.turns[-1].conversation
+    arrived = [int(n) for turn in model.turns for n in re.findall(r"note <(\d+)>", turn.latest)]
+    assert arrived == list(range(500))
+
+    [listed] = rig.ask("answer")
+    assert (listed["state"], "Which store?" in listed["text"]) == ("declined", True)
+    assert "Which store?" in rig.run("brief").stdout
+    assert rig.run("answer", "Postgres, please").returncode == 0
+    assert "Which store?" in until(lambda: model.heard("Postgres, please"))[0].latest
+    assert rig.status()["questions"] == []
+
+
+def test_a_permission_prompt_is_declined_only_once_the_person_has_left(rig, model):
+    rig.configure(orchestrator={"stuck_after": "1s"})
+    model.when("risky", risky("approved"))
+    rig.up().terminal.open("attach")
+    until(lambda: "❯" in rig.terminal.screen)
+    message = rig.tell("risky")
+    until(rig.alerts)
+    rig.after_beats("tickets.sweep")
+    assert open_question(rig)
+    assert rig.run("status", "--check").returncode == 1
+
+    rig.terminal.close()
+    rig.until_message(message)
+    assert not (rig.project / "approved").exists()
+    assert rig.ask("answer", "--dismiss")["state"] == "settled"
+
+
+def test_a_persons_answer_reaches_that_request_and_no_other(stack, model):
+    model.when("go", risky("one"), risky("two"), ASKS, Reply("Thanks."))
+    message = stack.tell("go")
+    first = open_question(stack)["id"]
+    assert "no option 9" in refusal(stack.run("answer", "9"), 2)
+    assert stack.run("answer", "yes", "--question", first).returncode == 0
+    second = open_question(stack, after=first)
+    assert "two" in second["text"]
+    assert "is not waiting" in refusal(stack.run("answer", "yes", "--question", first), 1)
+    assert sorted(path.name for path in stack.project.iterdir()) == ["one"]
+
+    stack.run("answer", "not that file")
+    open_question(stack, after=second["id"])
+    assert "The user's answer: not that file" in model.turns[-1].latest
+    assert not (stack.project / "two").exists()
+    assert stack.run("answer", "postgres").returncode == 0
+    assert stack.until_message(message).answer == "Thanks."
+    assert "Postgres" in model.turns[-1].latest
+
+
+def test_a_forgotten_menu_is_closed_without_a_word_to_the_agent(rig, model):
+    rig.configure(orchestrator={"stuck_after": "2s"})
+    rig.up().type_line("/theme")
+    rig.until_state("waiting")
+    rig.answer_to("hello")
+    assert len(model.turns) == 1
+    assert rig.status()["questions"] == []
+
+
+def test_a_start_up_dialog_is_left_for_the_user(rig):
+    rig.configure(orchestrator={"stuck_after": "1s"})
+    rig.trust()
+    before = rig.up().orchestrator["pid"]
+    rig.after_beats("orchestrator.watchdog", 1)
+    rig.after_beats("tickets.sweep")
+    assert (rig.orchestrator["pid"], rig.orchestrator["state"]) == (before, "waiting")
+
+
+def test_a_frozen_turn_is_interrupted_and_then_restarted(rig, model):
+    rig.configure(orchestrator={"stuck_after": "4s"})
+    rig.up().answer_to("the secret word is plum")
+    before = rig.orchestrator["pid"]
+    model.when("hang", *[Reply(after=model.gate())] * 2, Reply("At last."))
+    assert rig.answer_to("hang") == "At last."
+    steps = [entry.kind for entry in rig.activity("orchestrator")]
+    assert steps == ["orchestrator.interrupted", "orchestrator.restarted"]
+    assert len([alert for alert in rig.alerts() if "had not moved" in alert["title"]]) == 2
+    assert not alive(before)
+    assert "plum" in model.turns[-1].conversation
+
+
+def test_a_process_that_reads_no_key_is_restarted_and_gets_the_message_once(rig, model):
+    rig.configure(orchestrator={"stuck_after": "3s"})
+    # Under a wrapper, since tmux continues a pane's own process when it is stopped.
+    rig.configure(agent={"command": [rig.script("wrapper", f'{find_claude()} "$@"; exit')]})
+    rig.up().answer_to("first")
+    stopped = rig.kill("orchestrator", signal.SIGSTOP)
+    assert psutil.Process(stopped).status() == "stopped"
+    rig.answer_to("are you there")
+    assert len(model.heard("are you there")) == 1
+    assert not alive(stopped)
+
+
+def test_a_long_working_tool_call_is_left_alone(rig, model):
+    rig.configure(orchestrator={"stuck_after": "3s"})
+    model.when("long job", Reply(calls=rig.slow_command(10)), Reply("Done."))
+    assert rig.up().answer_to("long job") == "Done."
+    assert rig.activity("orchestrator") == []
+
+
+def test_an_inbox_that_does_not_drain_alerts_even_when_the_pane_worker_is_the_cause(rig):
+    rig.configure(orchestrator={"stuck_after": "1s"})
+    rig.up().kill("pane", signal.SIGSTOP)
+    message = rig.tell("hello")
+    assert "not draining" in until(rig.alerts)[0]["title"]
+    rig.kill("pane", signal.SIGCONT)
+    rig.until_message(message)
