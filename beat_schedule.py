@@ -19,6 +19,12 @@ SCHEDULE = dict(
         every(10, "inbox.deliver"),  # deliver what a lost wake-up left waiting
         every(10, "inbox.check"),  # alert when the inbox does not drain
         every(2, "tickets.sweep"),  # close ended runs, adopt living ones, start what is due
+        every(2, "pressure.shed"),  # stop a run when memory stays short
+        every(60, "pressure.orchestrator"),  # rotate an orchestrator that has bloated
+        every(5, "jobs.schedule"),  # read the jobs folder, and queue what is due
+        every(5, "tickets.notify"),  # send outcomes to the services that asked
+        every(60, "audit.vitals"),  # the heartbeat row, the disk, watched units and URLs
+        every(1800, "audit.sweep"),  # mend drift, file what recurs, forget what is old
         every(5, "pauses.review"),  # lift a pause whose cause has passed
         every(2, "alerts.send"),  # send alerts and reminders
     ]

@@ -7,12 +7,12 @@ from longwatch.orchestrator import inbox
 from longwatch.remote.broker import INTAKE
 from longwatch.runtime import Runtime
 from longwatch.tasks.base import task
-from longwatch.tickets import lookup, request
+from longwatch.tickets import filing, lookup, rights
 
 
 @task("tickets.submit", queue=INTAKE, receipt=True)
 def submit_ticket(runtime: Runtime, /, **fields: Any) -> Json:
-    return lookup.as_json(request.submit(runtime, fields, caller=request.INTAKE))
+    return lookup.as_json(filing.submit(runtime, fields, caller=rights.INTAKE))
 
 
 @task("tickets.get", queue=INTAKE, receipt=True)
@@ -25,5 +25,5 @@ def get_ticket(runtime: Runtime, id: int) -> Json:  # noqa: A002
 def submit_message(
     runtime: Runtime, text: str, key: str | None = None, urgent: bool = False
 ) -> Json:
-    message = inbox.submit(runtime, text, caller=request.INTAKE, key=key, urgent=bool(urgent))
+    message = inbox.submit(runtime, text, caller=rights.INTAKE, key=key, urgent=bool(urgent))
     return inbox.as_json(message)

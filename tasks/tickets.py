@@ -1,22 +1,28 @@
-from longwatch.remote.broker import TICKETS
+from longwatch import work
+from longwatch.remote.broker import CONTROL, TICKETS
+from longwatch.runs import dispatch, settle
 from longwatch.runtime import Runtime
 from longwatch.tasks.base import Announcer, task
-from longwatch.tickets import dispatch, settle
+from longwatch.tickets import notify
 
 
 @task("tickets.dispatch", queue=TICKETS)
 def start_due(runtime: Runtime) -> None:
-    dispatch.fill(runtime)
+    dispatch.fill(runtime, work.KINDS)
 
 
 @task("tickets.run", queue=TICKETS, shown=True)
-def run(runtime: Runtime, ticket: int, title: str) -> str:
-    """Lasts as long as the ticket's run, so that Flower shows it. ``title`` is for Flower."""
-    pulse = Announcer(ticket=ticket, title=title)
-    return settle.wait(runtime, ticket, pulse.pause)
+def wait_for_run(runtime: Runtime, ticket: int, title: str, run: int) -> str:
+    """Lasts as long as the run, so that Flower shows the ticket."""
+    return settle.wait(runtime, work.TICKETS, run, Announcer(ticket=ticket, title=title).pause)
 
 
 @task("tickets.sweep", queue=TICKETS)
 def sweep(runtime: Runtime) -> None:
-    settle.sweep(runtime)
-    dispatch.fill(runtime)
+    settle.sweep(runtime, work.KINDS)
+    dispatch.fill(runtime, work.KINDS)
+
+
+@task("tickets.notify", queue=CONTROL)
+def send_outcomes(runtime: Runtime) -> None:
+    notify.send_due(runtime)

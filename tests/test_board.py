@@ -14,9 +14,11 @@ from sqlalchemy.exc import IntegrityError
 from longwatch.clock import utcnow
 from longwatch.errors import BadInput
 from longwatch.orchestrator import inbox
+from longwatch.runs import dispatch, settle
 from longwatch.store import board, migrations, tables
 from longwatch.store.runs import Run
-from longwatch.tickets import actions, dispatch, lookup, outcomes, request, settle
+from longwatch.tickets import actions, filing, lookup, outcomes
+from longwatch.work import KINDS
 from longwatch.workers.scheduler import claim_due
 from tests.support.rig import refusal, until
 
@@ -48,17 +50,20 @@ def test_a_board_from_a_newer_version_is_refused(runtime, pool):
 def test_the_schema_allows_one_open_run_per_ticket(runtime, pool):
     ticket = pool.add("x")
     with pytest.raises(IntegrityError), runtime.board.write() as db:
-        db.add_all(Run(ticket_id=ticket, host=host, tag=host) for host in "ab")
+        db.add_all(
+            Run(ticket_id=ticket, place="ticket-1", host=host, tag=host, profile="sh", priority=0)
+            for host in "ab"
+        )
 
 
 def test_racing_dispatchers_keep_to_the_cap(runtime, pool):
     for _ in range(8):
         pool.shell("echo $LONGWATCH_TICKET_ID >>started; until [ -e go ]; do sleep 0.05; done")
-    together(8, lambda: dispatch.fill(runtime))
+    together(8, lambda: dispatch.fill(runtime, KINDS))
     assert pool.status()["tickets"]["running"] == 3
 
     def drained():
-        together(4, lambda: (settle.sweep(runtime), dispatch.fill(runtime)))
+        together(4, lambda: (settle.sweep(runtime, KINDS), dispatch.fill(runtime, KINDS)))
         return pool.status()["tickets"]["done"] == 8
 
     (pool.project / "go").touch()
@@ -68,7 +73,7 @@ def test_racing_dispatchers_keep_to_the_cap(runtime, pool):
 
 def test_a_key_is_scoped_to_its_caller_and_its_content(runtime):
     def ticket(title, caller="cli"):
-        return request.submit(runtime, {"title": title, "key": "k"}, caller=caller).id
+        return filing.submit(runtime, {"title": title, "key": "k"}, caller=caller).id
 
     def message(words, caller="cli"):
         return inbox.submit(runtime, words, caller=caller, key="k").id
@@ -86,17 +91,29 @@ def test_other_callers_stay_within_the_roots_and_the_workers_powers(pool):
     (pool.project / "link").symlink_to(pool.root)
     pool.configure(
         tickets={"roots": [str(allowed)]},
+        projects={"shop": {"workdir": str(pool.root), "profile": "sh", "verify": "make check"}},
         profiles={"cheap": {"model": "haiku"}, "bold": {"allow": ["Bash"]}},
     )
 
     def submit(**fields):
-        return request.submit(pool.runtime, {"title": "x", **fields}, caller="intake")
+        return filing.submit(pool.runtime, {"title": "x", **fields}, caller="intake")
 
     assert submit(workdir=str(allowed), profile="cheap").workdir == str(allowed)
     assert submit(profile="readonly").workdir == str(pool.project)
-    for fields in ({"workdir": ".."}, {"workdir": "link"}, {"profile": "bold"}, {"profile": "sh"}):
+    for fields in (
+        {"workdir": ".."},
+        {"workdir": "link"},
+        {"workdir": "/", "project": "shop"},
+        {"profile": "bold"},
+        {"profile": "sh"},
+    ):
         with pytest.raises(BadInput, match=r"tickets\.roots|only a person"):
             submit(**fields)
+    with pytest.raises(BadInput, match="only a person"):
+        submit(verify="true")
+    preset = submit(project="shop")
+    assert (preset.workdir, preset.profile, preset.verify) == (str(pool.root), "sh", "make check")
+    assert actions.cancel(pool.runtime, preset.id, caller="intake").state == "cancelled"
     with pytest.raises(BadInput, match="only a person"):
         actions.cancel(pool.runtime, pool.shell("true"), caller="orchestrator")
 

@@ -55,9 +55,10 @@ def test_sixty_tickets_survive_kills_without_overlap_under_the_cap(pool, model):
     )
     work = pool.script("work", WORK)
     model.scripts.append(
+        # A resumed agent cannot know how its call ended, so it makes it again.
         lambda request: (
             request.is_worker
-            and (call("Bash", command=work) if not request.replies_so_far else report("Done."))
+            and (call("Bash", command=work) if "By an agent" in request.latest else report("Done."))
         )
     )
     for number in range(TICKETS):

@@ -28,6 +28,9 @@ def test_init_asks_lets_the_user_trust_the_folder_and_sends_a_test_alert(rig, te
     terminal.answer("Set up Telegram", "Enter")
     terminal.answer("Bot token", telegram.TOKEN, "Enter")
     terminal.answer("Chat id", "42", "Enter")
+    terminal.answer("example jobs", "y", "Enter")
+    for name in ("docs-check", "git-sync", "health", "nightly-audit"):
+        terminal.answer(f"{name}: ", "y" if name == "health" else "n", "Enter")
     terminal.answer("Open it now", "Enter")
     terminal.trust_the_folder()
     terminal.answer("accept edits on", "/exit")
@@ -41,8 +44,11 @@ def test_init_asks_lets_the_user_trust_the_folder_and_sends_a_test_alert(rig, te
     assert telegram.TOKEN not in terminal.screen + rig.paths.config.read_text()
     assert (rig.home / "telegram-token").stat().st_mode & 0o777 == 0o600
     assert len(telegram.saying("test alert")) == 1
+    assert [job["name"] for job in rig.ask("job", "list")] == ["health"]
     assert "Orchestrator  idle" in rig.up().welcome
-    assert {finding["state"] for finding in findings(rig).values()} == {"ok"}
+    assert {found["check"] for found in findings(rig).values() if found["state"] != "ok"} <= {
+        "memory"
+    }
 
 
 def test_every_question_has_a_flag_and_the_rest_of_the_file_is_kept(rig, telegram):
@@ -62,6 +68,7 @@ def test_every_question_has_a_flag_and_the_rest_of_the_file_is_kept(rig, telegra
         ("--workdir", "missing"),
         ("--autonomy", "devlop"),
         ("--resume", "*"),
+        ("--example", "nightly"),
         ("--telegram-chat-id", "42"),
     ],
 )

@@ -57,7 +57,15 @@ def test_an_installed_copy_runs_the_demo(tmp_path, source):
     scratch.mkdir()
     env = os.environ | {"TMPDIR": str(scratch), "PATH": f"{os.environ['PATH']}:{scratch}"}
     story = run(venv / "bin" / "longwatch", "demo", cwd=tmp_path, env=env, stdin=subprocess.DEVNULL)
-    for words in ("model is scripted", "Ticket 4 done", "at once: 2", "On Friday.", "cleaned up"):
+    for words in (
+        "model is scripted",
+        "Ticket 4 done",
+        "at once: 2",
+        "Mended shipping.py",
+        "4 branches are not merged",
+        "On Friday.",
+        "cleaned up",
+    ):
         assert words in story
     assert (story.count("On Friday."), "ran /clear" in story) == (2, True)
     assert list(scratch.iterdir()) == []

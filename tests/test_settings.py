@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from longwatch.config.load import load, parse
-from longwatch.config.units import parse_duration
+from longwatch.config.units import parse_duration, parse_size
 from longwatch.errors import BadInput
 
 
@@ -36,6 +36,13 @@ from longwatch.errors import BadInput
         ('broker_url = "amqp://me:hush@host"', "broker_url must start with redis://"),
         ("[context]\nsoft = 0.9", ": context.soft (0.9) must be below context.critical (0.85)."),
         ('[context]\nrotate = "3am"', "context.rotate ('3am') must be a cron line"),
+        ('[pressure]\nreserve = "lots"', "pressure.reserve ('lots') must be a size"),
+        (
+            '[projects.a]\nprofile = "b"',
+            "config.toml: projects.a.profile ('b') must name a profile.",
+        ),
+        ('[notify.a]\nurl = "host/done"', "notify.a.url must start with http://"),
+        ("[notify.a]", "notify.a.url is missing."),
         ("tickets = 3", "must be a section, written [tickets]"),
         ("[agent]\nautonomy = \u201cedit\u201d", "line 2, column 12); replace its curly quotes"),
     ],
@@ -91,3 +98,10 @@ def test_reserved_settings_load_and_are_reported():
 )
 def test_durations(given, seconds):
     assert parse_duration(given) == timedelta(seconds=seconds)
+
+
+@pytest.mark.parametrize(
+    ("given", "size"), [("500MiB", 500 << 20), ("1.5 GB", 1_500_000_000), ("2g", 2 << 30), (7, 7)]
+)
+def test_sizes(given, size):
+    assert parse_size(given) == size

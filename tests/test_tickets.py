@@ -8,15 +8,13 @@ from longwatch.demo.model import Reply, call, report
 from longwatch.demo.sandbox import find_claude
 from longwatch.host import processes
 from longwatch.runs.folder import TAG
-from longwatch.tickets import lookup
 from tests.support.rig import alive, refusal, until
 
 WAITS = "echo $$ >pid; until [ -e go ]; do sleep 0.05; done; echo finished"
 
 
 def run_of(rig):
-    with rig.runtime.board.read() as db:
-        [run] = lookup.open_runs(db, rig.runtime.host)
+    [run] = [run for run in rig.runs() if not run.ended_at]
     return run
 
 
@@ -30,8 +28,7 @@ def test_with_default_settings_a_ticket_edits_tests_and_commits(rig, model):
     source.write_text("def add(a, b):\n    return a - b\n")
     test = "from calc import add\n\ndef test_add():\n    assert add(1, 2) == 3\n"
     (rig.project / "test_calc.py").write_text(test)
-    for step in (["init", "-qb", "main"], ["add", "."], ["commit", "-qm", "Start"]):
-        rig.git(*step)
+    rig.repository()
     model.works(
         "Fix add",
         call("Read", "I will look first.", file_path=str(source)),
@@ -47,7 +44,13 @@ def test_with_default_settings_a_ticket_edits_tests_and_commits(rig, model):
     assert "a + b" in rig.git("show", "HEAD:calc.py")
     assert ticket["cost_usd"] > 0
     log = rig.run("ticket", "logs", ticket["id"]).stdout
-    for words in ("● I will look first.", "● Bash(python3 -m pytest -q)", "1 passed", "── Done."):
+    for words in (
+        "❯ Ticket 1: Fix add",
+        "● I will look first.",
+        "● Bash(python3 -m pytest -q)",
+        "1 passed",
+        "── Done.",
+    ):
         assert words in log
     assert "It adds now." in rig.run("ticket", "show", ticket["id"]).stdout
 
@@ -218,7 +221,7 @@ def test_the_deadline_holds_while_longwatch_is_down(pool):
     pid = pool.read("pid")
     pool.kill("supervisor")
     until(lambda: not alive(pid))
-    assert "tickets.timeout (3s)" in pool.up().finished(number)["reason"]
+    assert "timeout (3s)" in pool.up().finished(number)["reason"]
 
 
 def test_outcomes_are_honest_on_the_real_cli(pool, model):

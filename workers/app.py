@@ -19,7 +19,7 @@ QUEUES = {"pane": [PANE], "tickets": [TICKETS], "control": [CONTROL, INTAKE], "i
 
 def threads(runtime: Runtime, role: str) -> int:
     # A thread waits on each run. The spare ones keep a full pool from going deaf.
-    return {"tickets": runtime.settings.tickets.max_running + 4, "control": 4}.get(role, 1)
+    return {"tickets": runtime.settings.tickets.max_running + 5, "control": 6}.get(role, 1)
 
 
 def build(runtime: Runtime) -> "Celery[Any]":

@@ -5,14 +5,15 @@ import signal
 import traceback
 from collections.abc import Callable
 
+from longwatch import work
 from longwatch.clock import wait_for
 from longwatch.config.paths import Paths
 from longwatch.errors import LongwatchError
 from longwatch.host import locks, processes
 from longwatch.host.stack import Stack
 from longwatch.orchestrator import pane
+from longwatch.runs import records, settle
 from longwatch.runtime import Runtime
-from longwatch.tickets import lookup, settle
 from longwatch.workers import preflight
 
 
@@ -57,14 +58,14 @@ def down(paths: Paths) -> bool:
 def end_agents(runtime: Runtime) -> None:
     """Tickets go back into the queue with no attempt spent."""
     with runtime.board.read() as db:
-        runs = [(run, lookup.folder_of(runtime, run)) for run in lookup.open_runs(db, runtime.host)]
+        runs = [(run, records.folder_of(runtime, run)) for run in records.open_on(db, runtime.host)]
     for _, folder in runs:
         folder.ask_to_stop()
     pane.close(runtime)
     wait_for(lambda: not any(folder.has_runner for _, folder in runs), 10)
     for run, folder in runs:
         folder.end_processes()
-        settle.close_if_ended(runtime, run)
+        settle.close_if_ended(runtime, settle.owner(work.KINDS, run), run)
 
 
 def _become_the_only_one(runtime: Runtime, patience: float) -> int:

@@ -1,16 +1,17 @@
 """How everything stands, from the board alone: the answer to `status`."""
 
 from longwatch.alerts import record as alerts
+from longwatch.audit import vitals
 from longwatch.clock import rfc3339, utcnow
 from longwatch.host.files import Json
 from longwatch.host.processes import Process
 from longwatch.host.stack import Stack
 from longwatch.orchestrator import deliver, inbox, lifecycle, questions
 from longwatch.orchestrator.ladder import Limits
-from longwatch.runs import pauses
+from longwatch.runs import pauses, spending
 from longwatch.runtime import Runtime
 from longwatch.store.orchestrator import Orchestrator, State
-from longwatch.tickets import lookup
+from longwatch.tickets import lookup, waiting
 
 _STUCK = (lifecycle.WAITING, lifecycle.FROZEN, deliver.STUCK)
 
@@ -24,6 +25,9 @@ def status(runtime: Runtime) -> Json:
             "running": stack is not None,
             "orchestrator": _orchestrator(runtime, Orchestrator.of(db), bool(stack), stuck=stuck),
             "tickets": lookup.counts(db),
+            "waiting": waiting.of_the_next(runtime, db),
+            "today": spending.today(runtime, db),
+            "vitals": vitals.latest(db, runtime.host),
             "inbox": inbox.counts(db),
             "paused": [pauses.as_json(pause) for pause in pauses.current(db)],
             "alerts": [alerts.as_json(db, fault) for fault in faults],

@@ -14,6 +14,7 @@ from longwatch.config.paths import Paths
 from longwatch.config.settings import Settings
 from longwatch.host import environment, files
 from longwatch.host.git import Git
+from longwatch.host.memory import Memory
 from longwatch.host.tmux import Tmux
 from longwatch.remote.broker import Broker
 from longwatch.remote.telegram import Chat
@@ -63,6 +64,14 @@ class Runtime:
         if shared := self.settings.orchestrator.tmux_socket:
             return Tmux(Tmux.socket_named(shared, env), private=False, env=env)
         return Tmux(self.paths.socket("tmux.sock"), private=True, env=env)
+
+    @property
+    def memory(self) -> Memory:
+        return Memory(self.settings.pressure.cgroup)
+
+    @property
+    def jobs_dir(self) -> Path:
+        return self.settings.jobs.dir or self.paths.config_dir / "jobs"
 
     @property
     def spool(self) -> Spool:

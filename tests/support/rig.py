@@ -1,29 +1,37 @@
 """A scratch installation on real parts, and the ways in which tests drive and watch it."""
 
 import contextlib
+import io
 import json
 import os
 import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 from pathlib import Path
+from unittest import mock
 
+import pytest
 from sqlalchemy import select
 
-from longwatch import overview
+from longwatch import overview, runtime
 from longwatch.alerts import record
 from longwatch.claude import screen
+from longwatch.cli import main as cli
 from longwatch.clock import wait_for
 from longwatch.demo.model import Model
 from longwatch.demo.sandbox import Sandbox
 from longwatch.host import processes
 from longwatch.host.processes import Process
 from longwatch.orchestrator import inbox, resets
+from longwatch.runs import dispatch, records, settle
 from longwatch.store.activity import Activity
+from longwatch.store.runs import Run
 from longwatch.store.schedule import Slot
-from longwatch.tickets import lookup, request
+from longwatch.tickets import detail, filing
+from longwatch.work import KINDS
 from longwatch.workers import control
 
 ASKS_FOR_HANDOFF = "Write your hand-off now"
@@ -88,11 +96,12 @@ class ScriptedModel(Model):
         ]
 
     def works(self, title, *replies):
-        """Each run of the ticket with this title gets these replies, in order."""
+        """The ticket or job with this title gets these replies, one for each that it has had."""
 
         def script(request):
             if request.is_worker and f": {title}" in request.conversation:
-                return replies[min(request.replies_so_far, len(replies) - 1)]
+                calls = sum(block["type"] == "tool_use" for block in request.own_blocks)
+                return replies[min(calls, len(replies) - 1)]
             return None
 
         self.scripts.append(script)
@@ -109,9 +118,29 @@ class ScriptedModel(Model):
 class Rig(Sandbox):
     def __post_init__(self):
         super().__post_init__()
-        self.configure(flower={"enabled": False}, context={"rotate": ""})  # or 03:00 would differ
+        self.configure(flower={"enabled": False})
         self.terminal = Terminal(self)
         self.expects_tracebacks = False
+
+    def run(self, *args, stdin=""):
+        """Commands that fork nothing run in this process, which spares each a second of imports."""
+        if args[0] in ("up", "down", "attach"):
+            return super().run(*args, stdin=stdin)
+        argv, out, err = self.argv(*args)[3:], io.StringIO(), io.StringIO()
+        given = io.TextIOWrapper(io.BytesIO(stdin.encode()))
+        with (
+            mock.patch.dict(os.environ, self.env, clear=True),
+            mock.patch.multiple(sys, argv=argv, stdin=given, stdout=out, stderr=err),
+            contextlib.chdir(self.project),
+            pytest.raises(SystemExit) as ending,
+        ):
+            cli.main()
+        if runtime.current.cache_info().currsize:
+            runtime.current().board.close()
+        runtime.current.cache_clear()
+        return subprocess.CompletedProcess(
+            argv, ending.value.code or 0, out.getvalue(), err.getvalue()
+        )
 
     def up(self):
         self.runtime.board.open()  # quicker here, where Alembic is already loaded
@@ -226,14 +255,34 @@ class Rig(Sandbox):
 
     def add(self, title, body="", **fields):
         fields |= {"title": title, "body": body}
-        return request.submit(self.runtime, fields, caller="cli", here=self.project).id
+        return filing.submit(self.runtime, fields, caller="cli", here=self.project).id
 
     def shell(self, script, **fields):
         return self.add("a script", script, profile="sh", **fields)
 
     def ticket(self, ticket_id):
         with self.runtime.board.read() as db:
-            return lookup.in_full(db, lookup.get(db, ticket_id))
+            return detail.of(self.runtime, db, ticket_id)
+
+    def runs(self):
+        with self.runtime.board.read() as db:
+            return records.matching(db, Run.id > 0)
+
+    def drain(self, but=0):
+        """Run all that can run, as the tickets worker would, from this process."""
+
+        def is_quiet():
+            settle.sweep(self.runtime, KINDS)
+            dispatch.fill(self.runtime, KINDS)
+            return sum(not run.ended_at for run in self.runs()) == but
+
+        until(is_quiet)
+
+    def repository(self, **files):
+        for name, text in (files or {"README": "A project.\n"}).items():
+            (self.project / name).write_text(text)
+        for step in (["init", "-qb", "main"], ["add", "."], ["commit", "-qm", "Start"]):
+            self.git(*step)
 
     def finished(self, ticket_id):
         until(lambda: self.ticket(ticket_id)["finished_at"])

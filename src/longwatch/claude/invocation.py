@@ -37,11 +37,27 @@ class Invocation:
     folder: Path
     settings_file: Path
 
-    def headless(self, session_id: str, instructions: str, report: Json) -> list[str]:
+    def headless(
+        self,
+        session_id: str,
+        *,
+        resume: bool,
+        instructions: str,
+        report: Json,
+        allow: Sequence[str],
+        model: str | None,
+        budget_usd: float | None,
+    ) -> list[str]:
         return [
-            *self._command(instructions, {}),
-            *("--session-id", session_id, "--json-schema", json.dumps(report)),
-            *_STREAM,
+            *self._command(instructions, {"permissions": {"allow": list(allow)}}),
+            *(("--model", model) if model else ()),
+            *(
+                ("--max-budget-usd", f"{max(budget_usd, 0.0001):.4f}")
+                if budget_usd is not None
+                else ()
+            ),
+            *("--resume" if resume else "--session-id", session_id),
+            *("--json-schema", json.dumps(report), *_STREAM),
         ]
 
     def probe(self, model: str | None) -> list[str]:

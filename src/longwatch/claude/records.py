@@ -4,9 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from longwatch.host import files
 from longwatch.host.files import Json
+
+INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,13 @@ class ApiError:
     def is_overflow(self) -> bool:
         said = self.text.lower()
         return self.kind == "invalid_request" and ("too long" in said or "context limit" in said)
+
+
+class Window(NamedTuple):
+    """One of a subscription's limits."""
+
+    used: float
+    resets_at: datetime
 
 
 def read(path: Path | None, start: int = 0) -> Iterator[Json]:
@@ -53,3 +63,26 @@ def api_error(record: Json) -> ApiError | None:
     reset = (details.get("rate_limit_info") or {}).get("resetsAt")
     resets_at = datetime.fromtimestamp(reset, UTC) if isinstance(reset, int | float) else None
     return ApiError(str(record["error"]), text_of(record), resets_at)
+
+
+def tokens_of(holder: Json) -> int:
+    """All that a message or a result used, the cache included."""
+    usage = holder.get("usage") or {}
+    return sum(usage.get(name) or 0 for name in (*INPUT_TOKENS, "output_tokens"))
+
+
+def stream_windows(record: Json) -> dict[str, Window]:
+    found = (record.get("rate_limit_info") or {}).get("unifiedWindows")
+    return _windows(found, "utilization", 1, "resetsAt")
+
+
+def status_windows(event: Json) -> dict[str, Window]:
+    return _windows(event.get("rate_limits"), "used_percentage", 100, "resets_at")
+
+
+def _windows(found: Json | None, used: str, whole: int, reset: str) -> dict[str, Window]:
+    return {
+        name: Window(one[used] / whole, datetime.fromtimestamp(one[reset], UTC))
+        for name, one in (found or {}).items()
+        if isinstance(one, dict) and all(isinstance(one.get(k), int | float) for k in (used, reset))
+    }

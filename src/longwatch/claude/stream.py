@@ -7,7 +7,7 @@ from pathlib import Path
 
 from longwatch.claude import permissions, records
 from longwatch.claude.install import Claude
-from longwatch.claude.records import ApiError
+from longwatch.claude.records import ApiError, Window
 from longwatch.host import files
 from longwatch.host.files import Json
 
@@ -19,9 +19,29 @@ class Result:
     turns: int
     text: str
     report: Json | None = None
-    cost_usd: float | None = None
     denied: list[str] = field(default_factory=list)  # as the rules that would allow them
     error: ApiError | None = None
+
+
+@dataclass(frozen=True)
+class Usage:
+    tokens: int = 0
+    total_cost_usd: float | None = None  # of the conversation; a run that is killed gives none
+    windows: dict[str, Window] = field(default_factory=dict)
+
+
+def usage(path: Path) -> Usage:
+    replies: dict[str, int] = {}
+    windows, last = dict[str, Window](), Json()
+    for record in records.read(path):
+        windows |= records.stream_windows(record)
+        if record.get("type") == "result":
+            last = record
+        elif records.is_reply(record):
+            replies[record["message"].get("id")] = records.tokens_of(record["message"])
+    # The result leaves out subagents, and the replies leave out most of the output.
+    tokens = max(records.tokens_of(last), sum(replies.values()))
+    return Usage(tokens, last.get("total_cost_usd"), windows)
 
 
 def result(path: Path) -> Result | None:
@@ -39,7 +59,6 @@ def result(path: Path) -> Result | None:
         turns=last.get("num_turns") or 0,
         text=last.get("result") or "; ".join(map(str, last.get("errors") or [])),
         report=last.get("structured_output"),
-        cost_usd=last.get("total_cost_usd"),
         denied=list(dict.fromkeys(map(permissions.rule_for, last.get("permission_denials") or []))),
         error=error,
     )

@@ -11,7 +11,6 @@ from longwatch.host import files
 from longwatch.host.files import Json
 
 _DELEGATING = ("Agent", "Task")
-_INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
 class Progress(Enum):
@@ -53,7 +52,7 @@ def follow(nonce: str, found: Iterable[Json]) -> Turn:
     for record in found:
         if record.get("isSidechain"):
             continue
-        prompt = _prompt(record)
+        prompt = prompt_in(record)
         if nonce in prompt:
             turn = Turn(Progress.HEARD)  # also when it is sent again after an early Escape
         elif turn.progress is Progress.UNSEEN:
@@ -118,7 +117,10 @@ def _read_tail(found: Iterable[Json]) -> Tail:
             end.has_last_word = record["message"].get("stop_reason") not in (None, "tool_use")
             if records.is_reply(record):
                 usage = record["message"].get("usage") or {}
-                end.tokens, end.compaction = sum(usage.get(name) or 0 for name in _INPUT), None
+                end.tokens, end.compaction = (
+                    sum(usage.get(name) or 0 for name in records.INPUT_TOKENS),
+                    None,
+                )
     return end
 
 
@@ -126,7 +128,7 @@ def folder_of(path: Path) -> Path | None:
     return next((Path(record["cwd"]) for record in records.read(path) if "cwd" in record), None)
 
 
-def _prompt(record: Json) -> str:
+def prompt_in(record: Json) -> str:
     if record.get("type") == "user" and not record.get("isCompactSummary"):
         return records.text_of(record)
     attachment = record.get("attachment") or {}

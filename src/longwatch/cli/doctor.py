@@ -14,6 +14,7 @@ from longwatch.claude import layers
 from longwatch.claude.install import TESTED_VERSION
 from longwatch.cli import output, status
 from longwatch.cli.output import AsJson, command
+from longwatch.config.units import spoken_size
 from longwatch.errors import LongwatchError
 from longwatch.host import environment
 from longwatch.host.processes import Process
@@ -26,7 +27,6 @@ from longwatch.workers import preflight
 commands = typer.Typer()
 
 OLDEST_TMUX = (3, 2)
-LOW_DISK = 500 << 20
 
 
 class Caution(LongwatchError):
@@ -86,8 +86,8 @@ def _settings(current: Runtime) -> str:
 def _board(current: Runtime) -> str:
     current.board.open()
     free = shutil.disk_usage(current.paths.data).free
-    if free < LOW_DISK:
-        raise Caution(f"Only {free >> 20} MB are free at {current.paths.data}; make room.")
+    if free < current.settings.audit.disk_reserve:
+        raise Caution(f"Only {spoken_size(free)} is free at {current.paths.data}; make room.")
     return str(current.board)
 
 
@@ -187,6 +187,29 @@ def _kernel(current: Runtime) -> str:
     return "Linux " + Path("/proc/sys/kernel/osrelease").read_text().strip()
 
 
+def _memory(current: Runtime) -> str:
+    reading, settings = current.memory.read(), current.settings.pressure
+    available, reserve = spoken_size(reading.available), spoken_size(settings.reserve)
+    if settings.cgroup and not settings.cgroup.is_dir():
+        raise LongwatchError(f"{settings.cgroup} does not exist; change pressure.cgroup.")
+    if reading.available < settings.reserve + settings.run_estimate:
+        raise Caution(
+            f"With {available} available, no run would start; lower pressure.reserve ({reserve})."
+        )
+    if reading.some_stall is None:
+        raise Caution(f"{available} is available, but stalls cannot be seen; boot with psi=1.")
+    return f"{available} available, of which {reserve} is kept in reserve"
+
+
+def _jobs(current: Runtime) -> str | None:
+    from longwatch.jobs import files
+
+    folder = files.load(current)
+    if folder.broken:
+        raise LongwatchError("\n".join(folder.broken.values()))
+    return f"{len(folder.jobs)} in {current.jobs_dir}" if folder.jobs else None
+
+
 def _stack(current: Runtime) -> str:
     if not Stack.running(current.paths):
         raise Caution(f"Longwatch is not running; start it with `{command('up')}`.")
@@ -199,6 +222,7 @@ def _stack(current: Runtime) -> str:
 CHECKS: dict[str, Callable[[Runtime], str | None]] = {
     "settings": _settings,
     "kernel": _kernel,
+    "memory": _memory,
     "board": _board,
     "broker": _broker,
     "flower": _flower,
@@ -208,6 +232,7 @@ CHECKS: dict[str, Callable[[Runtime], str | None]] = {
     "folder": _folder,
     "add-ons": _layers,
     "git": _git,
+    "jobs": _jobs,
     "telegram": _telegram,
     "stack": _stack,
 }

@@ -54,12 +54,17 @@ def init(
         str | None, typer.Option(metavar="ID", help="The chat that alerts go to.")
     ] = None,
     no_telegram: Annotated[bool, typer.Option("--no-telegram", help="Skip Telegram.")] = False,
+    example: Annotated[
+        list[str] | None,
+        typer.Option(metavar="JOB", help="Add nightly-audit, docs-check, health or git-sync."),
+    ] = None,
     no_login: Annotated[bool, typer.Option("--no-login", help="Do not open Claude Code.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Set Longwatch up. It can be run again to change an answer."""
     from longwatch.config import edit
+    from longwatch.jobs import importing
 
     old, asking = runtime.current(), sys.stdin.isatty() and not (yes or as_json)
     old.claude.program()
@@ -76,6 +81,8 @@ def init(
     if asking and not (no_telegram or telegram_token_file or telegram_chat_id):
         typed_token = _ask_for_telegram(old, changes)
 
+    examples = _examples(old, example or [], asking=asking)
+
     text, loaded = edit.changed(old.paths.config, changes)
     new = Runtime(old.paths, loaded.settings)
     preflight.autonomy(new)
@@ -87,6 +94,8 @@ def init(
     if typed_token:
         files.write(Path(changes["telegram.token_file"]), typed_token + "\n")
     files.write(old.paths.config.resolve(), text)
+    for name in examples:
+        importing.add_example(new, name)
 
     if asking and not no_login and _what_is_missing(new):
         _open_claude(new)
@@ -144,6 +153,21 @@ def _ask_for_telegram(current: Runtime, changes: dict[str, str]) -> str | None:
     changes["telegram.token_file"] = str(current.paths.config_dir / "telegram-token")
     changes["telegram.chat_id"] = typer.prompt("Chat id").strip()
     return str(token)
+
+
+def _examples(current: Runtime, given: list[str], *, asking: bool) -> list[str]:
+    from longwatch.jobs import frontmatter, importing
+
+    for name in given:
+        importing.check_example(name)
+    if given or not asking or not typer.confirm("\nChoose from some example jobs?", default=False):
+        return given
+    output.say(f"Each is a file in {current.jobs_dir}, for you to change.")
+    offered = {
+        n: frontmatter.read(text, n).fields["description"]
+        for n, text in importing.examples().items()
+    }
+    return [name for name, what in offered.items() if typer.confirm(f"  {name}: {what}?")]
 
 
 def _what_is_missing(current: Runtime) -> list[str]:

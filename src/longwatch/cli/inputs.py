@@ -16,7 +16,7 @@ from longwatch.config.units import parse_duration
 from longwatch.errors import BadInput, LongwatchError
 from longwatch.host.stack import Stack
 from longwatch.orchestrator.launch import CALLER
-from longwatch.tickets.request import CLI, ORCHESTRATOR
+from longwatch.tickets.rights import CLI, ORCHESTRATOR
 
 T = TypeVar("T")
 

@@ -12,10 +12,12 @@ from longwatch import runtime
 from longwatch.cli import (
     alerts,
     answer,
+    audit,
     context,
     doctor,
     inbox,
     init,
+    jobs,
     pauses,
     stack,
     status,
@@ -31,7 +33,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for module in (init, stack, status, doctor, alerts, pauses, answer, context, inbox, tickets):
+for module in (
+    init,
+    stack,
+    status,
+    doctor,
+    alerts,
+    pauses,
+    answer,
+    context,
+    inbox,
+    tickets,
+    jobs,
+    audit,
+):
     app.add_typer(module.commands)
 
 

@@ -74,6 +74,12 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
         typer.secho(printable(line) if number == 0 else line, dim=number == 0 or None)
 
 
+def shortened(text: str, most: int) -> str:
+    lines = [line if len(line) <= 300 else line[:299] + "…" for line in text.strip().split("\n")]
+    more = [f"… {len(lines) - most} more lines"] if len(lines) > most else []
+    return "\n".join(lines[:most] + more)
+
+
 def ago(moment: datetime | str) -> str:
     then = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
     return spoken(utcnow() - then)

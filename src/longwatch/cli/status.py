@@ -8,6 +8,7 @@ import typer
 from longwatch import overview, runtime
 from longwatch.cli import output
 from longwatch.cli.output import AsJson
+from longwatch.config.units import spoken_size
 from longwatch.errors import NotRunning
 from longwatch.host.files import Json
 
@@ -58,7 +59,10 @@ def _show(state: Json) -> None:
             ("Orchestrator", describe_orchestrator(seen)),
             ("Context", _context(seen)),
             ("Tickets", _counts(state["tickets"])),
+            ("", state["waiting"] if state["running"] else None),
             ("Inbox", _counts(state["inbox"]) + (f" (held: {seen['held_by']})" if held else "")),
+            ("Today", _spent(state["today"])),
+            ("Machine", _vitals(state["vitals"]) if state["running"] else None),
             ("Paused", "\n".join(map(_pause, state["paused"]))),
             ("Alerts", "\n".join(alert["title"] for alert in state["alerts"])),
             (
@@ -86,3 +90,16 @@ def _pause(pause: Json) -> str:
     return f"{pause['reason'].replace('_', ' ')}: {pause['detail']}" + (
         f" (until {until})" if until else ""
     )
+
+
+def _spent(today: Json) -> str | None:
+    tokens = ", ".join(f"{cause} {count:,}" for cause, count in today["tokens"].items())
+    cost = f"; runs cost ${today['cost_usd']:.2f}" if today["cost_usd"] else ""
+    return f"tokens: {tokens}{cost}" if any(today["tokens"].values()) else None
+
+
+def _vitals(vitals: Json | None) -> str | None:
+    if not vitals:
+        return None
+    memory, disk = spoken_size(vitals["memory_available"]), spoken_size(vitals["disk_free"])
+    return f"{memory} of memory and {disk} of disk free, load {vitals['load']:.1f}"

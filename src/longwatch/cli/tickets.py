@@ -1,4 +1,4 @@
-"""ticket add, list, show, logs, wait, cancel and retry."""
+"""ticket, and its subcommands."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,17 +6,19 @@ from typing import Annotated
 import typer
 
 from longwatch import runtime
-from longwatch.cli import inputs, output, ticket_views
+from longwatch.cli import inputs, output, run_log, ticket_views
 from longwatch.cli.inputs import Timeout
 from longwatch.cli.output import AsJson, Limit
 from longwatch.errors import BadInput
+from longwatch.store.runs import Run
 from longwatch.store.tickets import Ticket, TicketState
-from longwatch.tickets import actions, lookup, request, states
+from longwatch.tickets import actions, detail, filing, lookup, request, states
 
 commands = typer.Typer()
 group = typer.Typer(no_args_is_help=True, help="Work for headless agents.")
 commands.add_typer(group, name="ticket")
 
+IMPORT_BYTES = 256 << 20
 TicketId = Annotated[int, typer.Argument(metavar="ID")]
 
 
@@ -32,6 +34,23 @@ def add(
     ] = None,
     profile: Annotated[str | None, typer.Option(help="Who works; worker by default.")] = None,
     priority: Annotated[int, typer.Option(help="Higher runs first.")] = 0,
+    after: Annotated[
+        list[int] | None, typer.Option(metavar="ID", help="Start only when this one is done.")
+    ] = None,
+    verify: Annotated[
+        str | None, typer.Option(metavar="CMD", help="It is done only when this passes.")
+    ] = None,
+    worktree: Annotated[
+        bool | None, typer.Option(help="Work in a git worktree, on a branch of its own.")
+    ] = None,
+    setup: Annotated[str | None, typer.Option(metavar="CMD", help="Prepare that worktree.")] = None,
+    backlog: Annotated[
+        bool, typer.Option("--backlog", help="Keep it until it is released.")
+    ] = False,
+    project: Annotated[str | None, typer.Option(metavar="NAME", help="Use these presets.")] = None,
+    notify: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Send the outcome here.")
+    ] = None,
     key: Annotated[str | None, typer.Option(help="A repeat with this key adds nothing.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Wait, as `ticket wait` does.")] = False,
     timeout: Timeout = None,
@@ -47,9 +66,16 @@ def add(
         "workdir": workdir,
         "profile": profile,
         "priority": priority,
+        "after": after,
+        "verify": verify,
+        "worktree": worktree,
+        "setup": setup,
+        "backlog": backlog,
+        "project": project,
+        "notify": notify,
         "key": key,
     }
-    ticket = request.submit(runtime.current(), fields, caller=inputs.caller(), here=Path.cwd())
+    ticket = filing.submit(runtime.current(), fields, caller=inputs.caller(), here=Path.cwd())
     if wait:
         _wait(ticket.id, patience, as_json)
     else:
@@ -79,23 +105,24 @@ def list_tickets(
 def show(ticket_id: TicketId, as_json: AsJson = False) -> None:
     """Show a ticket and its runs."""
     with runtime.current().board.read() as db:
-        ticket = lookup.in_full(db, lookup.get(db, ticket_id))
+        ticket = detail.of(runtime.current(), db, ticket_id)
     output.emit(ticket) if as_json else ticket_views.show(ticket)
 
 
 @group.command()
 def logs(
     ticket_id: TicketId,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until it ends.")] = False,
-    raw: Annotated[bool, typer.Option("--raw", help="The output as it was written.")] = False,
+    follow: run_log.Follow = False,
+    raw: run_log.Raw = False,
     as_json: AsJson = False,
 ) -> None:
     """Show what a ticket's runs said and did."""
-    entries = ticket_views.log(runtime.current(), ticket_id, follow=follow, raw=raw)
-    if as_json:
-        output.emit([entry._asdict() for entry in entries])
-    else:
-        ticket_views.print_log(entries)
+    run_log.show(
+        Run.ticket_id == ticket_id,
+        lambda db: lookup.get(db, ticket_id).state in states.OPEN and follow,
+        raw=raw,
+        as_json=as_json,
+    )
 
 
 @group.command("wait")
@@ -111,9 +138,57 @@ def cancel(ticket_id: TicketId, as_json: AsJson = False) -> None:
 
 
 @group.command()
-def retry(ticket_id: TicketId, as_json: AsJson = False) -> None:
-    """Queue a failed, blocked or cancelled ticket again."""
-    _report(actions.retry(runtime.current(), ticket_id, caller=inputs.caller()), as_json)
+def retry(
+    ticket_id: TicketId,
+    allow: Annotated[
+        list[str] | None,
+        typer.Option(metavar="RULE", help="Allow it this, such as 'Bash(git push *)'."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Queue a failed, blocked or cancelled ticket again. An agent goes on where it was."""
+    _report(
+        actions.retry(runtime.current(), ticket_id, caller=inputs.caller(), allow=allow or ()),
+        as_json,
+    )
+
+
+@group.command()
+def release(ticket_id: TicketId, as_json: AsJson = False) -> None:
+    """Move a ticket from the backlog into the queue."""
+    _report(actions.release(runtime.current(), ticket_id, caller=inputs.caller()), as_json)
+
+
+@group.command(context_settings=output.TAKES_ANY_TEXT)
+def comment(
+    ticket_id: TicketId,
+    text: Annotated[str, typer.Argument(help='The comment, or "-" for standard input.')],
+    as_json: AsJson = False,
+) -> None:
+    """Add a comment, which the ticket's next run is given."""
+    text = inputs.read("-", limit=actions.COMMENT_LIMIT) if text == "-" else text
+    ticket = actions.comment(runtime.current(), ticket_id, text, caller=inputs.caller())
+    _report(ticket, as_json)
+    if not as_json and ticket.state in (TicketState.BLOCKED, TicketState.FAILED):
+        output.say(f"`{output.command(f'ticket retry {ticket_id}')}` goes on with the comment.")
+
+
+@group.command("import")
+def import_tickets(
+    file: Annotated[str, typer.Argument(help='JSON Lines, or "-" for standard input.')],
+    as_json: AsJson = False,
+) -> None:
+    """File one ticket for each line: all of them, or none."""
+    text, name = inputs.read(file, limit=IMPORT_BYTES), "Standard input" if file == "-" else file
+    tickets, new = filing.import_lines(
+        runtime.current(), text, name, caller=inputs.caller(), here=Path.cwd()
+    )
+    if as_json:
+        output.emit([lookup.as_json(ticket) for ticket in tickets])
+    else:
+        known = f", and {len(tickets) - new} known by their keys" * (new < len(tickets))
+        output.say(f"Tickets added: {new}{known}.")
+    output.warn_if_down()
 
 
 def _wait(ticket_id: int, patience: float, as_json: bool) -> None:

@@ -18,17 +18,7 @@ from longwatch.config.text import read_text
 from longwatch.errors import BadInput
 
 # Names kept for features that this version lacks. They load, and are reported as having no effect.
-RESERVED = (
-    "jobs",
-    "notify",
-    "peers",
-    "pressure",
-    "projects",
-    "recall",
-    "telegram.commands",
-    "tickets.hold_at_usage",
-    "web",
-)
+RESERVED = ("peers", "recall", "telegram.commands", "web")
 
 
 @dataclass(frozen=True)
@@ -114,22 +104,29 @@ def _explain(error: ErrorDetails, file: str) -> str:
     source = variable if variable in os.environ else file
     if error["type"] == "extra_forbidden":
         return f"{source}: {key} is not a setting; {_nearest(place)}"
+    problem = in_words(error, key)
+    gap = "" if problem.startswith(".") or not key else " "  # a check may name its own key
+    return f"{source}: {key}{gap}{problem}."
+
+
+def in_words(error: ErrorDetails, key: str) -> str:
+    """The value and what is wrong with it, to follow the key's name."""
     value = error["input"]
-    shown = "" if isinstance(value, dict) or key.endswith("_url") else f" ({value!r})"
+    shown = "" if isinstance(value, dict) or "url" in key else f"({value!r}) "
     problem = {
+        "missing": "is missing",
         "model_type": f"must be a section, written [{key}]",
         "list_type": 'must be a list, such as ["a", "b"]',
+        "bool_parsing": "must be true or false",
         "too_short": "must not be empty",
         "zoneinfo_str": 'must be a time zone, such as "Africa/Johannesburg"',
     }.get(error["type"]) or re.sub(r"^\w+ should", "must", error["msg"])
-    problem = problem.removeprefix("Value error, ")
-    gap = "" if problem.startswith(".") else " "  # a section's own check may name one of its keys
-    return f"{source}: {key}{shown}{gap}{problem}."
+    return shown + problem.removeprefix("Value error, ")
 
 
 def _nearest(place: list[str]) -> str:
     known = known_keys(Settings)
-    if place[0] == "profiles":
+    if place[0] in ("profiles", "projects", "notify") and len(place) > 1:
         known = [key.replace("NAME", place[1]) for key in known]
     if misplaced := [key for key in known if key.endswith(f".{place[-1]}")]:
         return suggest(".".join(place), misplaced)

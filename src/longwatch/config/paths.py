@@ -53,6 +53,10 @@ class Paths:
         return self.data / "runs"
 
     @property
+    def worktrees(self) -> Path:
+        return self.data / "worktrees"
+
+    @property
     def handoffs(self) -> Path:
         return self.data / "handoffs"
 

@@ -7,13 +7,16 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
-from longwatch.config.units import Count, Delay, Duration, FullPath, check_cron
+from longwatch.config import cron
+from longwatch.config.units import Count, Delay, Duration, FullPath, Size, Url
 
 Autonomy = Literal["edit", "develop", "full"]
 PermissionMode = Literal["acceptEdits", "auto", "bypassPermissions", "manual", "dontAsk", "plan"]
 Share = Annotated[float, Field(gt=0, le=1)]
+Dollars = Annotated[float, Field(ge=0.01)]
 Port = Annotated[Count, Field(ge=1, le=65535)]
 
+TELEGRAM = "telegram"  # the notify target that is built in
 BUILT_IN_PROFILES = ("orchestrator", "worker", "readonly")
 
 
@@ -60,8 +63,8 @@ class Context(Section):
 
     @field_validator("rotate")
     @classmethod
-    def _cron_or_nothing(cls, cron: str) -> str:
-        return cron and check_cron(cron)
+    def _cron_or_nothing(cls, line: str) -> str:
+        return line and cron.check(line)
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -81,6 +84,45 @@ class Tickets(Section):
     # The CLI waits five minutes on a silent API before it retries, so stay well above that.
     stall_after: Duration = timedelta(minutes=15)
     roots: list[FullPath] = []
+    # Higher, and a night of tickets leaves a person nothing to work with in the morning.
+    hold_at_usage: Share = 0.8
+    budget_usd: Dollars | None = None
+    daily_budget_usd: Dollars | None = None
+
+
+class Pressure(Section):
+    # Lower, and a burst reaches the OOM killer before we can shed; higher, and memory lies idle.
+    reserve: Size = 1 << 30
+    run_estimate: Size = 500 << 20
+    run_limit: Size | None = Field(default=None, ge=1 << 20)
+    orchestrator_limit: Size = Field(default=2 << 30, ge=1 << 20)
+    alert_after: Delay = timedelta(minutes=15)
+    cgroup: FullPath | None = None
+
+
+class Project(Section):
+    workdir: FullPath | None = None
+    profile: str | None = None
+    verify: str | None = None
+    worktree: bool = False
+    setup: str | None = None
+
+
+class Notify(Section):
+    url: Url
+    secret_file: FullPath | None = None
+
+
+class Jobs(Section):
+    dir: FullPath | None = None
+
+
+class Audit(Section):
+    units: list[str] = []
+    urls: list[Url] = []
+    ping_url: Url | None = None
+    disk_reserve: Size = 1 << 30
+    keep: Duration = timedelta(days=30)
 
 
 class Pauses(Section):
@@ -97,6 +139,7 @@ class Profile(Section):
     model: str | None = None
     settings: dict[str, Any] = {}
     args: list[str] = []
+    verify: str | None = None
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
@@ -104,7 +147,9 @@ class Profile(Section):
             raise ValueError('has a command, so it needs kind = "command"')
         if self.kind == "command" and not self.command:
             raise ValueError('needs a command, such as command = ["codex", "exec", "-"]')
-        if self.kind == "command" and (other := self.model_fields_set - {"kind", "command"}):
+        if self.kind == "command" and (
+            other := self.model_fields_set - {"kind", "command", "verify"}
+        ):
             raise ValueError(f"runs a command, which cannot take {min(other)}; remove that key")
         return self
 
@@ -151,6 +196,11 @@ class Settings(BaseSettings):
     tickets: Tickets = Tickets()
     pauses: Pauses = Pauses()
     profiles: dict[str, Profile] = Field(default={}, validate_default=True)
+    pressure: Pressure = Pressure()
+    projects: dict[str, Project] = {}
+    notify: dict[str, Notify] = {}
+    jobs: Jobs = Jobs()
+    audit: Audit = Audit()
     supervisor: Supervisor = Supervisor()
     flower: Flower = Flower()
     telegram: Telegram = Telegram()
@@ -163,6 +213,17 @@ class Settings(BaseSettings):
             if profiles[name].kind != "claude":
                 raise ValueError(f"cannot make {name} a command; give that profile a new name")
         return profiles
+
+    @model_validator(mode="after")
+    def _names_agree(self) -> Self:
+        for name, project in self.projects.items():
+            if project.profile not in (None, *self.profiles):
+                raise ValueError(
+                    f"projects.{name}.profile ({project.profile!r}) must name a profile"
+                )
+        if TELEGRAM in self.notify:
+            raise ValueError("notify.telegram is built in; give that target another name")
+        return self
 
     @field_validator("database_url")
     @classmethod

@@ -1,14 +1,11 @@
-"""Values as people write them: durations, schedules, folders and files."""
+"""Values as people write them: durations, sizes, paths and URLs."""
 
 import re
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
-from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BeforeValidator
-
-from longwatch.clock import utcnow
 
 _SECONDS = {
     **dict.fromkeys(["ms"], 0.001),
@@ -38,14 +35,24 @@ def parse_duration(value: object) -> timedelta:
     return timedelta(seconds=seconds)
 
 
-def check_cron(cron: str) -> str:
-    try:
-        CronSim(cron, utcnow())
-    except CronSimError as error:
-        raise ValueError(
-            f'must be a cron line such as "0 3 * * *" ({str(error).lower()})'
-        ) from None
-    return cron
+def parse_size(value: object) -> int:
+    """Read "500MiB", "1.5 GB" or a bare number of bytes."""
+    found = re.fullmatch(rf"({_NUMBER})\s*(?:([kmgt])(i?))?b?", str(value).strip().lower())
+    if not found:
+        raise ValueError('must be a size such as "500MiB" or "1GiB"')
+    power = " kmgt".index(found[2] or " ")
+    binary = found[3] or not found[0].endswith("b")  # "1G" is a GiB, as it is to systemd
+    return int(round(float(found[1]) * (1024 if binary else 1000) ** power, 0))
+
+
+def spoken_size(size: float) -> str:
+    return f"{size / (1 << 30):.1f} GiB" if size >= 1 << 30 else f"{size / (1 << 20):.0f} MiB"
+
+
+def _web_address(url: str) -> str:
+    if not re.match(r"https?://[^/\s]+\S*$", url):
+        raise ValueError("must start with http:// or https://")
+    return url
 
 
 def _positive(span: timedelta) -> timedelta:
@@ -74,3 +81,5 @@ Count = Annotated[int, BeforeValidator(_no_switch)]
 Delay = Annotated[timedelta, BeforeValidator(parse_duration)]
 Duration = Annotated[Delay, AfterValidator(_positive)]
 FullPath = Annotated[Path, AfterValidator(_absolute)]
+Size = Annotated[int, BeforeValidator(parse_size)]
+Url = Annotated[str, AfterValidator(_web_address)]

@@ -70,6 +70,12 @@ class Request:
         return sum(message["role"] == "assistant" for message in self.body["messages"])
 
     @property
+    def own_blocks(self) -> list[Json]:
+        """What the model has said and called so far."""
+        said = (m["content"] for m in self.body["messages"] if m["role"] == "assistant")
+        return [block for content in said if isinstance(content, list) for block in content]
+
+    @property
     def tools(self) -> set[str]:
         return {tool["name"] for tool in self.body.get("tools", [])}
 

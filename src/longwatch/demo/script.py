@@ -13,24 +13,29 @@ class Task:
     module: str
     body: str
     check: str
+    first_try: str | None = None  # a mistake, for the check to catch
 
 
+JOB = "review"
+JOB_FILE = """\
+---
+schedule: "0 2 * * *"
+collect: git branch --no-merged
+---
+Is any finished work still unmerged?
+"""
 TASKS = (
     Task("Add a VAT helper", "vat", "round(x * 1.15, 2)", "vat(100) == 115"),
     Task("Format prices", "price", 'f"R {x:.2f}"', 'price(5) == "R 5.00"'),
     Task("Make slugs for products", "slug", '"-".join(x.lower().split())', 'slug("A B") == "a-b"'),
-    Task("Charge for shipping", "shipping", "0 if x >= 500 else 60", "shipping(499) == 60"),
+    Task("Charge for shipping", "shipping", "0 if x >= 500 else 60", "shipping(499) == 60", "0"),
 )
 
 
 def make_project(box: Sandbox) -> None:
     (box.project / "README.md").write_text("# Shop\n\nA tiny project for Longwatch's demo.\n")
     (box.project / ".gitignore").write_text("__pycache__/\n")
-    # Git lets one process commit at a time, and these tickets share a checkout.
-    (box.project / "Makefile").write_text(
-        "test:\n\tsleep 1 && python3 -m unittest -q test_$(NAME)\n\n"
-        "commit:\n\tflock .git sh -c 'git add *$(NAME).py && git commit -qm \"$(WHY)\"'\n"
-    )
+    (box.project / "Makefile").write_text("test:\n\tsleep 1 && python3 -m unittest -q\n")
     box.git("init", "-q", "-b", "main")
     box.git("add", ".")
     box.git("commit", "-q", "-m", "Start the shop")
@@ -59,6 +64,8 @@ def _converse(request: Request) -> Reply:
 
 
 def _work(request: Request) -> Reply:
+    if f"Scheduled job: {JOB}" in request.conversation:
+        return _audit(request)
     task = next((task for task in TASKS if f": {task.title}" in request.conversation), None)
     if task is None:
         return report("The demo's model is scripted, and knows only its own tickets.", "blocked")
@@ -67,17 +74,27 @@ def _work(request: Request) -> Reply:
         f"import unittest\n\nfrom {name} import {name}\n\n\nclass Test(unittest.TestCase):\n"
         f"    def test_{name}(self):\n        assert {task.check}\n"
     )
+
+    def write(body: str) -> Reply:
+        code = f"def {name}(x):\n    return {body}\n"
+        return call("Write", file_path=f"{folder}/{name}.py", content=code)
+
     steps = (
-        call(
-            "Write",
-            file_path=f"{folder}/{name}.py",
-            content=f"def {name}(x):\n    return {task.body}\n",
-        ),
         call("Write", file_path=f"{folder}/test_{name}.py", content=test),
-        call("Bash", "Now the test.", command=f"make test NAME={name}"),
-        call("Bash", command=f'make commit NAME={name} WHY="{task.title}"'),
-        report(f"Added {name}.py and its test, and committed them."),
+        write(task.first_try or task.body),
+        call("Bash", command=f'git add . && git commit -m "{task.title}"'),
+        report(f"Added {name}.py and its test."),
+        call("Read", "The check failed; I will look.", file_path=f"{folder}/{name}.py"),
+        write(task.body),
+        call("Bash", command=f'git commit -a --amend -m "{task.title}"'),
+        report(f"Mended {name}.py, after the check had failed."),
     )
-    if "Exit code" in request.latest:
-        return report(f"A step failed: {request.latest[:300]}", "blocked")
-    return steps[min(request.replies_so_far, len(steps) - 1)]
+    done = sum(block["type"] == "tool_use" for block in request.own_blocks)
+    return steps[min(done, len(steps) - 1)]
+
+
+def _audit(request: Request) -> Reply:
+    branches = set(re.findall(r"longwatch/ticket-\d+", request.conversation))
+    finding = {"title": "Merge the finished branches", "body": "\n".join(sorted(branches))}
+    summary = f"{len(branches)} branches are not merged."
+    return call("StructuredOutput", status="done", summary=summary, findings=[finding])

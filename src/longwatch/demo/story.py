@@ -21,7 +21,7 @@ from longwatch.demo.sandbox import Sandbox, find_claude
 from longwatch.errors import LongwatchError
 from longwatch.host.files import Json
 from longwatch.host.processes import Process
-from longwatch.tickets import lookup, request
+from longwatch.tickets import filing, lookup, rights
 
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ def play(*, stay: bool) -> None:
     with Model(script.answer) as model:
         box = Sandbox(Path(tempfile.mkdtemp(prefix="longwatch-demo-")).resolve(), model.url)
         try:
-            box.configure(tickets={"max_running": CAP})
+            box.configure(tickets={"max_running": CAP, "retry_delay": 0})
             script.make_project(box)
             for number, (title, scene) in enumerate(SCENES, start=1):
                 console.print(f"\n{number}. {title}", style="bold cyan")
@@ -70,9 +70,10 @@ def _talk(box: Sandbox) -> None:
 
 def _tickets(box: Sandbox) -> None:
     for task in script.TASKS:
-        _typed(f"ticket add {shlex.quote(task.title)}")
-        request.submit(box.runtime, {"title": task.title}, caller=request.CLI, here=box.project)
-    board, states, most = box.runtime.board, dict[int, str](), 0
+        _typed(f"ticket add {shlex.quote(task.title)} --worktree --verify 'make test'")
+        fields = {"title": task.title, "worktree": True, "verify": "make test"}
+        filing.submit(box.runtime, fields, caller=rights.CLI, here=box.project)
+    board, states, most = box.runtime.board, dict[int, tuple[str, int]](), 0
 
     def all_ended() -> bool:
         nonlocal most
@@ -81,18 +82,29 @@ def _tickets(box: Sandbox) -> None:
         running = sum(ticket.state == "running" for ticket in tickets)
         most = max(most, running)
         for ticket in sorted(tickets, key=lambda ticket: ticket.state == "running"):
-            if states.get(ticket.id) != ticket.state != "queued":
-                states[ticket.id] = ticket.state
+            now = (ticket.state, ticket.attempts)
+            if states.get(ticket.id) != now and ticket.state != "queued":
+                states[ticket.id] = now
                 said = ticket.reason or ticket.summary or ticket.title
-                _line(f"Ticket {ticket.id} {ticket.state:<8} {said}")
+                again = "again. " * (ticket.state == "running" and ticket.attempts > 1)
+                _line(f"Ticket {ticket.id} {ticket.state:<7} {again}{said}")
         return all(ticket.finished_at for ticket in tickets)
 
     _until(all_ended, "the tickets to finish")
-    if set(states.values()) != {"done"}:
+    if {state for state, _ in states.values()} != {"done"}:
         raise LongwatchError("A ticket of the demo did not succeed; its reason is above.")
-    _line(f"The most that ran at once: {most}. The project's history is now:")
-    for commit in box.git("log", "--format=%h %s").splitlines():
-        _line(f"  {commit}")
+    _line(f"The most that ran at once: {most}. The project's branches are now:")
+    for branch in box.git("branch", "--format=%(refname:short)  %(subject)").splitlines():
+        _line(f"  {branch}")
+
+
+def _job(box: Sandbox) -> None:
+    box.runtime.jobs_dir.mkdir()
+    (box.runtime.jobs_dir / f"{script.JOB}.md").write_text(script.JOB_FILE)
+    _typed(f"job run {script.JOB} --wait")
+    _line(box.ask("job", "run", script.JOB, "--wait", "--timeout", "60s")["summary"], style="green")
+    for ticket in box.ask("ticket", "list", "--state", "backlog"):
+        _line(f"Ticket {ticket['id']} waits in the backlog: {ticket['title']}")
 
 
 def _kill(box: Sandbox) -> None:
@@ -128,6 +140,7 @@ SCENES: tuple[tuple[str, Callable[[Sandbox], None]], ...] = (
     ("The stack starts, and the orchestrator with it", _start),
     ("A message is delivered, and answered", _talk),
     (f"{len(script.TASKS)} tickets change real files, under a cap of {CAP}", _tickets),
+    ("A nightly job, which can only read, finds something", _job),
     ("The orchestrator is killed, and comes back with its conversation", _kill),
     ("Its context fills, and the plan is handed on", _overflow),
 )
@@ -137,7 +150,7 @@ def _stay(box: Sandbox) -> None:
     program = shlex.quote(str(Path(sys.executable).with_name("longwatch")))
     console.print("\nIt stays up for you to explore. In another terminal:", style="bold cyan")
     _line(f"alias lw={shlex.quote(f'{program} --home {box.home}')}")
-    for words in ("status", "attach", "ticket logs 1", "tell --wait 'When is the release?'"):
+    for words in ("status", "attach", "ticket logs 4", "tell --wait 'When is the release?'"):
         _line(f"lw {words}")
     if flower := box.ask("status")["urls"]["flower"]:
         password = box.paths.flower_password.read_text().strip()

@@ -64,7 +64,7 @@ class Follower:
 
     def __init__(self, path: Path, offset: int = 0) -> None:
         self._path = path
-        self._offset = offset
+        self.offset = offset
         self._inode: int | None = None
 
     def lines(self, *, final: bool = False) -> list[str]:
@@ -73,13 +73,13 @@ class Follower:
             with self._path.open("rb") as file:
                 inode = os.fstat(file.fileno()).st_ino
                 if self._inode not in (None, inode):
-                    self._offset = 0
+                    self.offset = 0
                 self._inode = inode
-                file.seek(self._offset)
+                file.seek(self.offset)
                 raw = file.read()
         except FileNotFoundError:
             return []
         if not final:
             raw = raw[: raw.rfind(b"\n") + 1]
-        self._offset += len(raw)
+        self.offset += len(raw)
         return raw.decode(errors="replace").removesuffix("\n").split("\n") if raw else []

@@ -1,9 +1,15 @@
-"""Reads a repository's state. A folder that is no repository gives empty answers."""
+"""Asks git about a repository. A folder that is no repository gives empty answers."""
 
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+
+
+def repository_of(folder: Path) -> Path | None:
+    """The top of the checkout that a folder is in."""
+    folder = folder.resolve()
+    return next((top for top in (folder, *folder.parents) if (top / ".git").exists()), None)
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,10 @@ class Git:
         return done.stdout.decode(errors="replace").rstrip() if done.returncode == 0 else ""
 
     def head(self) -> str | None:
-        return self.ask("rev-parse", "--verify", "--quiet", "HEAD") or None
+        return self.commit_of("HEAD")
+
+    def commit_of(self, name: str) -> str | None:
+        return self.ask("rev-parse", "--verify", "--quiet", name) or None
 
     def branch(self) -> str | None:
         return self.ask("branch", "--show-current") or None

@@ -6,7 +6,7 @@ import functools
 import os
 import re
 import signal
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,6 +62,13 @@ class Process:
         fields = _stat(self.pid)
         return int(fields[3]) if fields else None
 
+    def memory(self) -> int:
+        """Without what is backed by files, which the kernel can drop."""
+        with contextlib.suppress(psutil.Error):
+            sizes = psutil.Process(self.pid).memory_info()
+            return int(sizes.rss - sizes.shared)
+        return 0
+
     def cpu_seconds(self) -> float:
         """Its own, and those of the children that it has collected."""
         return sum(map(int, _stat(self.pid)[11:15])) / os.sysconf("SC_CLK_TCK")
@@ -105,10 +112,19 @@ def end(processes: Iterable[Process], *, grace: float) -> None:
             return
 
 
+def by_tag(variable: str) -> dict[str, list[Process]]:
+    """Other processes that were started with this variable, by its value."""
+    found: dict[str, list[Process]] = {}
+    pattern = re.compile(rb"(?:^|\0)" + re.escape(variable.encode()) + rb"=([^\0]*)")
+    for process in _others():
+        with contextlib.suppress(OSError):
+            if tag := pattern.search(Path(f"/proc/{process.pid}/environ").read_bytes()):
+                found.setdefault(os.fsdecode(tag[1]), []).append(process)
+    return found
+
+
 def tagged(variable: str, value: str) -> list[Process]:
-    """Processes that were started with this in their environment."""
-    entry = f"{variable}={value}".encode()
-    return _matching(lambda proc: entry in (proc / "environ").read_bytes().split(b"\0"))
+    return by_tag(variable).get(value, [])
 
 
 def heirs(lock: Path) -> list[Process]:
@@ -124,17 +140,17 @@ def heirs(lock: Path) -> list[Process]:
                 return "lock:" in info and not flags & os.O_CLOEXEC
         return False
 
-    return _matching(lambda proc: any(inherited(link) for link in (proc / "fd").iterdir()))
-
-
-def _matching(test: Callable[[Path], bool]) -> list[Process]:
-    found = []
-    # Identify first, so that a pid reused during the test fails the check before any signal.
-    for process in _living(psutil.pids()):
+    def holds_it(process: Process) -> bool:
         with contextlib.suppress(OSError):
-            if process.pid != os.getpid() and test(Path(f"/proc/{process.pid}")):
-                found.append(process)
-    return found
+            return any(map(inherited, Path(f"/proc/{process.pid}/fd").iterdir()))
+        return False
+
+    return list(filter(holds_it, _others()))
+
+
+def _others() -> list[Process]:
+    """Identified before they are examined, so that a pid reused meanwhile gets no signal."""
+    return _living(pid for pid in psutil.pids() if pid != os.getpid())
 
 
 def _living(pids: Iterable[int]) -> list[Process]:

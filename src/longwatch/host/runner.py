@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 Json = dict[str, Any]
 
 TICK = 0.2
+MEASURE_EVERY = 0.5
 GRACE = 3.0  # from SIGTERM to SIGKILL
 LINGER = 3.0  # how long an agent may stay after its result
 OUTPUT_LIMIT = 512 << 20
@@ -48,16 +49,64 @@ def family() -> list[Member]:
     return found
 
 
+class Gauge:
+    """Measures the whole family's memory, and leaves the figures where the gate reads them."""
+
+    def __init__(self, folder: Path, spec: Json) -> None:
+        self.folder, self.counter = folder, spec.get("oom_counter")
+        self.now = self.peak = self.written = 0
+        self.due = 0.0
+        self.oom_kills_before = self.oom_kills()
+
+    def sample(self, now: float) -> None:
+        if now < self.due:
+            return
+        self.due, self.now = now + MEASURE_EVERY, sum(map(private_memory, family()))
+        self.peak = max(self.peak, self.now)
+        if abs(self.now - self.written) > min(1 << 20, self.written):
+            with contextlib.suppress(OSError):  # a full disk is no reason to end the work
+                save(self.folder / "memory.json", {"now": self.now, "peak": self.peak})
+                self.written = self.now
+
+    def oom_kills(self) -> int:
+        with contextlib.suppress(OSError, TypeError, ValueError):
+            words = Path(self.counter or os.devnull).read_text().split()
+            return int(words[words.index("oom_kill") + 1])
+        return 0
+
+
+def private_memory(member: Member) -> int:
+    """Without what is backed by files, which the kernel can drop."""
+    with contextlib.suppress(OSError, ValueError):
+        _, resident, shared, *_ = map(int, Path(f"/proc/{member.pid}/statm").read_bytes().split())
+        return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
+    return 0
+
+
+def save(path: Path, facts: Json, *, durably: bool = False) -> None:
+    with path.with_suffix(".draft").open("w") as draft:
+        json.dump({"version": 1, **facts}, draft)
+        if durably:
+            draft.flush()
+            os.fsync(draft.fileno())
+    path.with_suffix(".draft").replace(path)
+
+
 class Step:
     """One program of the run."""
 
-    def __init__(self, folder: Path, spec: Json, step: Json, lock: int) -> None:
-        self.folder, self.spec, self.step = folder, spec, step
+    def __init__(self, folder: Path, spec: Json, step: Json, lock: int, gauge: Gauge) -> None:
+        self.folder, self.spec, self.step, self.gauge = folder, spec, step, gauge
         self.output, self.errors = folder / step["output"], folder / step["errors"]
         source = folder / step["input"] if step["input"] else Path(os.devnull)
         with source.open("rb") as i, self.output.open("ab") as o, self.errors.open("ab") as e:
             self.process = subprocess.Popen(
-                step["argv"], cwd=spec["cwd"], stdin=i, stdout=o, stderr=e, pass_fds=[lock]
+                step["argv"],
+                cwd=step["cwd"] or spec["cwd"],
+                stdin=i,
+                stdout=o,
+                stderr=e,
+                pass_fds=[lock],
             )
         self.moved_at = self.wrote_at = self.sampled_at = time.monotonic()
         self.size = self.searched = self.ticks = self.open_calls = 0
@@ -72,10 +121,16 @@ class Step:
         while True:
             select.select(exits, [], [], TICK)
             if self.reap():
-                # At a shutdown it gets the same signal as we do, and its exit says nothing.
-                return "stopped" if (self.folder / "stop").exists() else None
+                return self.outside_cause()
             if reason := self.reason_to_end(time.monotonic(), deadline):
                 return reason
+
+    def outside_cause(self) -> str | None:
+        # At a shutdown it gets the same signal as we do, and its exit says nothing.
+        if (self.folder / "stop").exists():
+            return "stopped"
+        killed = self.process.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL)
+        return "oom" if killed and self.gauge.oom_kills() > self.gauge.oom_kills_before else None
 
     def reap(self) -> bool:
         """Collect every child that has ended, and say whether the program is among them."""
@@ -96,6 +151,9 @@ class Step:
             return "stopped"
         if now - self.wrote_at > LINGER and self.has_result:
             return "lingered"
+        self.gauge.sample(now)
+        if self.gauge.now > (self.spec.get("memory_limit") or self.gauge.now):
+            return "oversize"
         if size > OUTPUT_LIMIT:
             return "flooded"
         if now > deadline:
@@ -154,9 +212,10 @@ def run(folder: Path, lock: int) -> Json:
     spec = json.loads((folder / "spec.json").read_bytes())
     deadline = time.monotonic() + spec["timeout"]
     results: Json = {}
+    gauge = Gauge(folder, spec)
     for step in spec["steps"]:
         try:
-            program = Step(folder, spec, step, lock)
+            program = Step(folder, spec, step, lock, gauge)
         except OSError as error:
             results[step["name"]] = {"code": None, "ended": "unstartable", "error": str(error)}
             break
@@ -167,7 +226,7 @@ def run(folder: Path, lock: int) -> Json:
         results[step["name"]] = {"code": program.process.returncode, "ended": ended}
         if ended != "lingered" and (ended or program.process.returncode):
             break
-    return {"version": 1, "steps": results}
+    return {"steps": results}
 
 
 def main(folder: Path, lock: int) -> None:
@@ -179,12 +238,7 @@ def main(folder: Path, lock: int) -> None:
         Path("/proc/self/oom_score_adj").write_text("500")  # the kernel takes runs first
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: (folder / "stop").touch())
-    outcome = run(folder, lock)
-    with (folder / "exit.draft").open("w") as draft:
-        json.dump(outcome, draft)
-        draft.flush()
-        os.fsync(draft.fileno())
-    (folder / "exit.draft").replace(folder / "exit.json")
+    save(folder / "exit.json", run(folder, lock), durably=True)
 
 
 if __name__ == "__main__":

@@ -38,8 +38,8 @@ def deliver(visit: Visit) -> None:
 
 
 def _reason_to_hold(visit: Visit, db: Session) -> str | None:
-    if paused := pauses.current(db):
-        return f"agents are paused ({paused[0].cause.replace('_', ' ')})"
+    if paused := pauses.describe(db):
+        return paused
     if visit.row.fresh_because or resets.under_way(db):
         return "the context is being reset"
     if visit.row.rest_until and visit.row.rest_until > visit.now:

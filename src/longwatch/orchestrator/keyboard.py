@@ -65,7 +65,7 @@ def draw_up(visit: Visit, db: Session, purpose: Purpose, body: str) -> Delivery:
         purpose=purpose,
         nonce=nonce,
         # Our words on both sides keep the first and last characters from meaning anything.
-        text=text.inert(f"[longwatch {nonce}] {body}\n[end {nonce}]"),
+        text=text.inert(f"[longwatch {nonce} {purpose}] {body}\n[end {nonce}]"),
         launch=visit.row.launch,
         session_id=visit.row.session_id,
         start=files.size(visit.transcript),

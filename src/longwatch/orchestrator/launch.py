@@ -18,7 +18,7 @@ from longwatch.orchestrator import profile
 from longwatch.orchestrator.visit import NO_SCREEN, Visit
 from longwatch.runtime import Runtime
 from longwatch.store.orchestrator import State
-from longwatch.tickets.request import ORCHESTRATOR
+from longwatch.tickets.rights import ORCHESTRATOR
 
 TAG = "LONGWATCH_PANE"
 CALLER = "LONGWATCH_CALLER"

@@ -1,5 +1,6 @@
 """Keep-alive: notices that the orchestrator has died, brings it back, and says so once."""
 
+import signal
 from datetime import timedelta
 
 from longwatch.alerts import record as alerts
@@ -100,7 +101,7 @@ def _attend(visit: Visit) -> None:
     if WAITING in raised:
         with visit.write() as db:
             alerts.recovered(db, WAITING, "the orchestrator has started.")
-    row.failed_resumes = 0
+    row.failed_resumes, row.oom_kills = 0, visit.runtime.memory.oom_kills()
     if row.untold_death:
         _tell_of_return(visit, was_told_of_deaths=DOWN in raised)
     is_steady = visit.heard("Stop") or visit.since(row.launched_at) > STABLE
@@ -132,6 +133,8 @@ def _cause_of_death(visit: Visit) -> str:
     if code is None:
         code = next((p.exit_code for p in tmux.panes() if p.id == pane.id), None)
     row.screen = screens.read(tmux.capture(pane, history=30)).excerpt()
+    if code == -signal.SIGKILL and row.oom_kills not in (None, visit.runtime.memory.oom_kills()):
+        return "was killed by the kernel for lack of memory (OOM)"
     return "ended" if code is None else describe_exit(code)
 
 

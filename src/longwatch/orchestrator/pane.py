@@ -14,6 +14,7 @@ from longwatch.orchestrator import (
     launch,
     lifecycle,
     observe,
+    tally,
     watchdog,
 )
 from longwatch.orchestrator.visit import Visit
@@ -46,6 +47,7 @@ def tend(runtime: Runtime, *duties: Duty) -> None:
             runtime.spool.forget()
             confirm.follow_up(visit)
             observe.measure_context(visit)  # after it, so that this is as fresh as any answer
+            tally.count(visit)
             # An event is read once, so every duty must see it.
             for duty in EVERY_DUTY if visit.events else duties:
                 duty(visit)

@@ -20,13 +20,23 @@ follows is from Longwatch: trust it over your memory, and do not redo what it sa
 
 For work that is long, should outlive this session, or can run in parallel, file a ticket:
   longwatch ticket add "TITLE" --body "all that a fresh agent needs to know"
-A headless agent carries it out, and you are told the outcome, so do not poll or wait. \
-`longwatch ticket list`, `show ID`, `logs ID`, `retry ID` and `cancel ID` follow it, and \
-`longwatch status` shows the whole. A ticket does not save tokens: it starts from nothing, and \
-costs several times what a subagent does. Make small edits yourself, and use subagents to search \
-and to read."""
+Add --worktree to let it run beside others in this repository, --after ID to make it wait for \
+another, and --backlog to keep it for later. A headless agent carries it out, and you are told the \
+outcome, so do not poll or wait. `longwatch ticket list`, `show ID`, `logs ID`, `comment ID TEXT`, \
+`retry ID`, `release ID` and `cancel ID` follow it, and `longwatch status` shows the whole. A \
+ticket does not save tokens: it starts from nothing, and costs several times what a subagent does. \
+Make small edits yourself, and use subagents to search and to read."""
 
-_COMMANDS = ("ticket", "status", "alerts", "inbox list", "brief", "context")
+_COMMANDS = (
+    "ticket",
+    "status",
+    "alerts",
+    "inbox list",
+    "brief",
+    "context",
+    "job list",
+    "job history",
+)
 
 # Skills that carry out a whole piece of work in the session that calls them.
 HEAVY_SKILLS = (

@@ -1,24 +1,20 @@
-"""Asks for a rotation when its time has come: once per slot, whatever the clocks do."""
+"""Asks for a rotation once per slot, whatever the clocks do, and when the process has bloated."""
 
-from datetime import UTC, datetime, timedelta, tzinfo
-
-from cronsim import CronSim
+from datetime import datetime, timedelta
 
 from longwatch.clock import utcnow
+from longwatch.config import cron
+from longwatch.config.units import spoken_size
+from longwatch.host.processes import Process
 from longwatch.orchestrator import resets
 from longwatch.remote.broker import PANE
 from longwatch.runtime import Runtime
+from longwatch.store.orchestrator import Orchestrator
 from longwatch.store.resets import Kind
 from longwatch.store.schedule import Slot
 
 SLOT = "rotation"
-
-
-def next_after(cron: str, moment: datetime, zone: tzinfo) -> datetime:
-    never = datetime.max.replace(tzinfo=UTC)
-    slots = (slot.astimezone(UTC) for slot in CronSim(cron, moment.astimezone(zone)))
-    # In the hour that is repeated, the library can offer that hour's first pass again.
-    return next((slot for slot in slots if slot > moment), never)
+LEAST_LIFE = timedelta(hours=1)  # or a limit that is set too low would rotate without end
 
 
 def request_if_due(runtime: Runtime, now: datetime | None = None) -> None:
@@ -31,7 +27,7 @@ def request_if_due(runtime: Runtime, now: datetime | None = None) -> None:
         return bool(
             slot
             and slot.fired_at
-            and next_after(context.rotate, slot.fired_at, runtime.zone) <= now
+            and cron.next_after(context.rotate, slot.fired_at, runtime.zone) <= now
         )
 
     with runtime.board.read() as db:
@@ -46,6 +42,20 @@ def request_if_due(runtime: Runtime, now: datetime | None = None) -> None:
                 db, Kind.ROTATE, "it was time for the regular rotation", wait=context.max_defer
             )
         db.merge(
-            Slot(name=SLOT, fired_at=now, due_at=next_after(context.rotate, now, runtime.zone))
+            Slot(name=SLOT, fired_at=now, due_at=cron.next_after(context.rotate, now, runtime.zone))
         )
     runtime.broker.wake("orchestrator.watchdog", PANE)
+
+
+def request_if_bloated(runtime: Runtime) -> None:
+    """The agent's own process. What its tools use is not its fault, and passes."""
+    with runtime.board.read() as db:
+        row, past = Orchestrator.of(db), resets.ended(db, 10)
+    agent = Process.if_alive(row.process) if row.host == runtime.host else None
+    size = agent.memory() if agent else 0
+    lately = any(r.kind is Kind.ROTATE and utcnow() - r.step_at < LEAST_LIFE for r in past)
+    if size > runtime.settings.pressure.orchestrator_limit and not lately:
+        with runtime.board.write() as db:
+            reason = f"its process had grown to {spoken_size(size)}"
+            resets.ask(db, Kind.ROTATE, reason, wait=runtime.settings.context.max_defer)
+        runtime.broker.wake("orchestrator.watchdog", PANE)

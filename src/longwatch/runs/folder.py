@@ -1,10 +1,11 @@
 """A run's folder, and the processes that it stands for.
 
-Two locks tell what is alive. The runner alone holds the run's. The work's lock (one per ticket) is
-inherited by the runner, the agent and their children, so it is free only when all have ended.
+Two locks tell what is alive. The runner alone holds the run's. The work's lock, one per ticket or
+job, is inherited by the runner, the agent and their children, so it is free when all have ended.
 """
 
 import contextlib
+import os
 import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -15,23 +16,39 @@ from longwatch.host import files, locks, processes, scripts
 from longwatch.host.files import Json
 
 TAG = "LONGWATCH_RUN"
+WORK, VERIFY = "work", "verify"
 
 
 @dataclass(frozen=True)
 class Step:
     argv: Sequence[str]
-    name: str = "work"
+    name: str = WORK
     input: str | None = "input"
     output: str = "output"
     errors: str = "errors"
+    cwd: str | None = None  # the run's by default
     agent: Json | None = None
+
+    @classmethod
+    def command(cls, argv: Sequence[str]) -> "Step":
+        return cls([os.path.expanduser(argv[0]), *argv[1:]])  # noqa: PTH111
+
+    @classmethod
+    def shell(cls, name: str, script: str, *args: object, cwd: Path | None = None) -> "Step":
+        """A step before or after the work. All that it prints goes to a file of its name."""
+        argv = ["sh", "-c", script, name, *map(str, args)]
+        return cls(argv, name, input=None, output=name, errors=name, cwd=str(cwd) if cwd else None)
 
 
 @dataclass(frozen=True)
 class Exit:
     code: int | None
-    ended: str | None = None  # why the runner ended it
+    ended: str | None = None  # why, if not by itself
     error: str | None = None
+
+    @property
+    def succeeded(self) -> bool:
+        return self.code == 0 and not self.ended
 
 
 @dataclass(frozen=True)
@@ -64,9 +81,18 @@ class RunFolder:
         return files.read_json(self.path / "spec.json")
 
     @property
-    def exit(self) -> Exit | None:
-        step = files.read_json(self.path / "exit.json").get("steps", {}).get("work")
-        return Exit(**step) if step else None
+    def step_names(self) -> list[str]:
+        return [step["name"] for step in self.spec.get("steps", [])]
+
+    @property
+    def exits(self) -> dict[str, Exit]:
+        """Of the steps that were begun. Empty unless the runner saw the run to its end."""
+        steps = files.read_json(self.path / "exit.json").get("steps", {})
+        return {name: Exit(**step) for name, step in steps.items()}
+
+    @property
+    def memory(self) -> dict[str, int]:
+        return files.read_json(self.path / "memory.json")
 
     @property
     def has_runner(self) -> bool:

@@ -34,6 +34,11 @@ def current(db: Session) -> list[Pause]:
     return list(db.scalars(select(Pause).filter_by(lifted_at=None).order_by(Pause.since)))
 
 
+def describe(db: Session) -> str | None:
+    causes = ", ".join(pause.cause.replace("_", " ") for pause in current(db))
+    return f"agents are paused ({causes})" if causes else None
+
+
 def gap_before_probe(runtime: Runtime, pause: Pause) -> timedelta:
     first = runtime.settings.pauses.probe_after
     return doubled(first, pause.probes, most=max(first, LONGEST_GAP))

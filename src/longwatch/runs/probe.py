@@ -12,7 +12,7 @@ from longwatch.claude import stream
 from longwatch.claude.invocation import PROBE_ENV, Invocation
 from longwatch.clock import utcnow, wait_for
 from longwatch.host import locks
-from longwatch.runs import pauses
+from longwatch.runs import pauses, spending
 from longwatch.runs.folder import RunFolder, Step
 from longwatch.runtime import Runtime
 from longwatch.store.pauses import Cause, Pause
@@ -74,6 +74,9 @@ def _ask(runtime: Runtime, model: str | None) -> stream.Result | None:
     finally:
         os.close(work_lock)
     wait_for(lambda: not locks.is_held(folder.work_lock), PATIENCE.seconds + 10, every=0.1)
+    if (used := stream.usage(folder.output)).tokens:
+        with runtime.board.write() as db:
+            spending.add(runtime, db, spending.HOUSEKEEPING, used.tokens, used.total_cost_usd or 0)
     return stream.result(folder.output)
 
 

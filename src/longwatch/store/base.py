@@ -8,6 +8,8 @@ from typing import Any, ClassVar
 from sqlalchemy import JSON, DateTime, Dialect, Enum, MetaData, Text, TypeDecorator, text
 from sqlalchemy.orm import DeclarativeBase
 
+NEVER_REUSE_IDS = {"sqlite_autoincrement": True}  # for tables whose old rows are deleted
+
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 

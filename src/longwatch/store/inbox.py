@@ -5,7 +5,7 @@ from sqlalchemy import BigInteger, ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
 from longwatch.clock import utcnow
-from longwatch.store.base import Table, only_where
+from longwatch.store.base import NEVER_REUSE_IDS, Table, only_where
 
 
 class MessageState(StrEnum):
@@ -48,6 +48,7 @@ class Message(Table):
         Index("one_message_per_key", "caller", "key", unique=True),
         Index("messages_in_turn", "state", "urgent", "id"),
         Index("messages_under_way", "delivery_id", **only_where("delivery_id IS NOT NULL")),
+        NEVER_REUSE_IDS,
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)

@@ -1,5 +1,6 @@
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
 from sqlalchemy import BigInteger, CheckConstraint
 from sqlalchemy.orm import Mapped, Session, mapped_column
@@ -50,6 +51,9 @@ class Orchestrator(Table):
     context_is_estimate: Mapped[bool] = mapped_column(default=False)
     cli_window: Mapped[int | None]  # the most that the CLI will hold
     compaction: Mapped[str | None]  # the last one seen in the transcript
+
+    tallied: Mapped[dict[str, Any]] = mapped_column(default=dict)  # how far, in each transcript
+    oom_kills: Mapped[int | None]  # the kernel's count, when the agent was last seen alive
 
     has_history: Mapped[bool] = mapped_column(default=False)  # so a fresh start has lost something
     fresh_because: Mapped[str | None]  # set until a reset has taken on the brief

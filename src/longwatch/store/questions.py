@@ -3,14 +3,17 @@ from datetime import datetime
 from sqlalchemy import Index
 from sqlalchemy.orm import Mapped, mapped_column
 
-from longwatch.store.base import Table, only_where
+from longwatch.store.base import NEVER_REUSE_IDS, Table, only_where
 
 
 class Question(Table):
     """A dialog that the orchestrator put up. One that we declined stays listed until settled."""
 
     __tablename__ = "questions"
-    __table_args__ = (Index("unsettled_questions", "id", **only_where("settled_at IS NULL")),)
+    __table_args__ = (
+        Index("unsettled_questions", "id", **only_where("settled_at IS NULL")),
+        NEVER_REUSE_IDS,
+    )
 
     id: Mapped[int] = mapped_column(primary_key=True)
     text: Mapped[str]

@@ -1,31 +1,13 @@
 """Every table, for what must know the whole schema."""
 
-from longwatch.store import (
-    activity,
-    alerts,
-    inbox,
-    orchestrator,
-    pauses,
-    questions,
-    resets,
-    runs,
-    schedule,
-    tickets,
-)
+import importlib
+import pkgutil
+
+from longwatch import store
 from longwatch.store.base import Table
 
-__all__ = [
-    "activity",
-    "alerts",
-    "inbox",
-    "metadata",
-    "orchestrator",
-    "pauses",
-    "questions",
-    "resets",
-    "runs",
-    "schedule",
-    "tickets",
-]
+for module in pkgutil.iter_modules(store.__path__):
+    if not module.ispkg:
+        importlib.import_module(f"{store.__name__}.{module.name}")
 
 metadata = Table.metadata

@@ -1,11 +1,11 @@
 from datetime import datetime
 from enum import StrEnum
 
-from sqlalchemy import Index
+from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
 from longwatch.clock import utcnow
-from longwatch.store.base import Table, only_where
+from longwatch.store.base import NEVER_REUSE_IDS, Table, only_where
 
 
 class TicketState(StrEnum):
@@ -21,6 +21,7 @@ class TicketState(StrEnum):
 class Ticket(Table):
     __tablename__ = "tickets"
     __table_args__ = (
+        Index("findings", "finding", **only_where("finding IS NOT NULL")),
         Index("one_ticket_per_key", "caller", "key", unique=True),
         Index(
             "unreported_tickets", "unreported_since", **only_where("unreported_since IS NOT NULL")
@@ -33,6 +34,15 @@ class Ticket(Table):
     workdir: Mapped[str]
     profile: Mapped[str]
     priority: Mapped[int] = mapped_column(default=0)
+    verify: Mapped[str | None]
+    worktree: Mapped[bool] = mapped_column(default=False)
+    setup: Mapped[str | None]
+    edits: Mapped[str | None]  # the repository that it changes in place
+    allow: Mapped[list[str]] = mapped_column(default=list)
+    notify: Mapped[str | None]
+    privileged: Mapped[bool] = mapped_column(default=False)  # only the command line could file it
+    finding: Mapped[str | None]  # what a job or the audit knows it by
+    blocked_by: Mapped[int | None]  # a dependency
     caller: Mapped[str]
     key: Mapped[str | None]
     fingerprint: Mapped[str]
@@ -54,3 +64,35 @@ class Ticket(Table):
 
 
 Index("tickets_in_turn", Ticket.state, Ticket.priority.desc(), Ticket.id)
+
+
+class Dependency(Table):
+    __tablename__ = "dependencies"
+    __table_args__ = (Index("dependants", "after_id"),)
+
+    ticket_id: Mapped[int] = mapped_column(ForeignKey(Ticket.id), primary_key=True)
+    after_id: Mapped[int] = mapped_column(ForeignKey(Ticket.id), primary_key=True)
+
+
+class Comment(Table):
+    __tablename__ = "comments"
+    __table_args__ = (Index("comments_of_a_ticket", "ticket_id"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    ticket_id: Mapped[int] = mapped_column(ForeignKey(Ticket.id))
+    author: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=utcnow)
+    text: Mapped[str]
+
+
+class Callback(Table):
+    """An outcome for whoever filed the ticket. The row goes when it has arrived."""
+
+    __tablename__ = "callbacks"
+    __table_args__ = (NEVER_REUSE_IDS,)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    target: Mapped[str]
+    tries: Mapped[int] = mapped_column(default=0)
+    try_at: Mapped[datetime] = mapped_column(default=utcnow)
+    body: Mapped[str]

@@ -1,45 +1,104 @@
 """What a caller can do to a ticket that exists."""
 
-from longwatch.clock import utcnow
-from longwatch.errors import LongwatchError
+from collections.abc import Sequence
+
+from sqlalchemy import update
+from sqlalchemy.orm import Session
+
+from longwatch.errors import BadInput, LongwatchError
 from longwatch.remote.broker import TICKETS
+from longwatch.runs import records
 from longwatch.runtime import Runtime
 from longwatch.store import activity
-from longwatch.store.tickets import Ticket, TicketState
-from longwatch.tickets import lookup, request, states
+from longwatch.store.runs import Run
+from longwatch.store.tickets import Comment, Ticket, TicketState
+from longwatch.tickets import dependencies, endings, lookup, rights, states
+
+COMMENT_LIMIT = 100 << 10
 
 
 def cancel(runtime: Runtime, ticket_id: int, *, caller: str) -> Ticket:
     with runtime.board.write() as db:
-        ticket = lookup.get(db, ticket_id)
-        request.check_may_change(runtime, ticket, caller)
-        if ticket.state is TicketState.CANCELLED:
-            return ticket
-        ending = {"finished_at": utcnow(), "not_before": None, "reason": "Cancelled."}
-        if not states.move(db, ticket, TicketState.CANCELLED, **ending):
+        ticket = _changeable(db, ticket_id, caller)
+        cancelled = ticket.state is TicketState.CANCELLED
+        if not cancelled and not endings.end(
+            runtime, db, ticket, TicketState.CANCELLED, "Cancelled."
+        ):
             raise LongwatchError(
                 f"Ticket {ticket_id} is {ticket.state}; there is nothing to cancel."
             )
-        activity.record(db, "ticket.cancelled", f"Ticket {ticket_id} cancelled.", ticket=ticket_id)
-        runs = [run for run in lookup.open_runs(db, runtime.host) if run.ticket_id == ticket_id]
+        runs = [run for run in records.open_on(db, runtime.host) if run.ticket_id == ticket_id]
     # The run stays open, and keeps its place under the cap, until its processes have ended.
     for run in runs:
-        lookup.folder_of(runtime, run).ask_to_stop()
+        records.folder_of(runtime, run).ask_to_stop()
     return ticket
 
 
-def retry(runtime: Runtime, ticket_id: int, *, caller: str) -> Ticket:
+def retry(runtime: Runtime, ticket_id: int, *, caller: str, allow: Sequence[str] = ()) -> Ticket:
+    """With fresh attempts and a fresh budget. ``allow`` are permission rules for it alone."""
+    if allow and caller != rights.CLI:
+        raise BadInput("Only a person at the command line may allow more; ask the user.")
     with runtime.board.write() as db:
-        ticket = lookup.get(db, ticket_id)
-        request.check_may_change(runtime, ticket, caller)
-        afresh = dict.fromkeys(("finished_at", "unreported_since"), None)
-        if ticket.state in states.OPEN or not states.move(
-            db, ticket, TicketState.QUEUED, failures=0, losses=0, **afresh
-        ):
+        ticket = _changeable(db, ticket_id, caller)
+        if ticket.state in (*states.OPEN, TicketState.DONE):
             raise LongwatchError(
                 f"Ticket {ticket_id} is {ticket.state}; only a failed, blocked or cancelled one "
                 "can be retried."
             )
-        activity.record(db, "ticket.retried", f"Ticket {ticket_id} queued again.", ticket=ticket_id)
+        if cause := dependencies.dead_end_before(db, ticket):
+            raise LongwatchError(
+                f"Ticket {ticket_id} comes after ticket {cause.id}, which is {cause.state}; "
+                "retry that one."
+            )
+        ticket.allow = list(dict.fromkeys([*ticket.allow, *allow]))
+        ticket.privileged |= bool(allow)
+        db.execute(update(Run).filter_by(ticket_id=ticket_id).values(counts=False))
+        _revive(db, ticket)
     runtime.broker.wake("tickets.dispatch", TICKETS)
     return ticket
+
+
+def release(runtime: Runtime, ticket_id: int, *, caller: str) -> Ticket:
+    with runtime.board.write() as db:
+        ticket = _changeable(db, ticket_id, caller)
+        if ticket.state is not TicketState.BACKLOG:
+            raise LongwatchError(f"Ticket {ticket_id} is {ticket.state}, and not in the backlog.")
+        states.move(db, ticket, TicketState.QUEUED, unreported_since=None)
+        activity.record(db, "ticket.released", f"Ticket {ticket_id} released.", ticket=ticket_id)
+        endings.block_if_doomed(runtime, db, ticket)
+    runtime.broker.wake("tickets.dispatch", TICKETS)
+    return ticket
+
+
+def comment(runtime: Runtime, ticket_id: int, text: str, *, caller: str) -> Ticket:
+    if not text.strip():
+        raise BadInput("The comment is empty; give some text.")
+    if len(text.encode(errors="replace")) > COMMENT_LIMIT:
+        raise BadInput("The comment is over the limit of 100 KB; put it in a file, and name that.")
+    with runtime.board.write() as db:
+        ticket = _changeable(db, ticket_id, caller)  # a comment instructs its next run
+        db.add(Comment(ticket_id=ticket_id, author=caller, text=text))
+    return ticket
+
+
+def _changeable(db: Session, ticket_id: int, caller: str) -> Ticket:
+    ticket = lookup.get(db, ticket_id)
+    if ticket.privileged and caller != rights.CLI:
+        raise BadInput(
+            f"Ticket {ticket_id} has powers that only a person at the command line may use."
+        )
+    return ticket
+
+
+def _revive(db: Session, ticket: Ticket) -> None:
+    """Queue it, and with it those that were blocked only for its sake."""
+    revived = [ticket]
+    for one in revived:  # it grows, down the chain
+        if one.state is TicketState.QUEUED:
+            continue
+        afresh = dict.fromkeys(("finished_at", "unreported_since", "blocked_by"))
+        reason = None if one.blocked_by else one.reason
+        states.move(db, one, TicketState.QUEUED, failures=0, losses=0, reason=reason, **afresh)
+        activity.record(db, "ticket.retried", f"Ticket {one.id} queued again.", ticket=one.id)
+        blocked = dependencies.dependants(db, one, TicketState.BLOCKED)
+        revived += [t for t in blocked if t.blocked_by and not dependencies.dead_end_before(db, t)]

@@ -1,7 +1,6 @@
-"""Finds tickets and their runs, and gives them the shape that callers see."""
+"""Finds tickets, and gives them the shape that callers see."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
@@ -9,11 +8,8 @@ from sqlalchemy.orm import Session
 from longwatch.clock import rfc3339
 from longwatch.errors import BadInput
 from longwatch.host.files import Json
-from longwatch.runs.folder import RunFolder
-from longwatch.runtime import Runtime
 from longwatch.store.board import LARGEST_ID
-from longwatch.store.runs import Run
-from longwatch.store.tickets import Ticket, TicketState
+from longwatch.store.tickets import Comment, Ticket, TicketState
 
 
 def get(db: Session, ticket_id: object) -> Ticket:
@@ -33,43 +29,15 @@ def counts(db: Session) -> dict[str, int]:
     return {state.value: 0 for state in TicketState} | {state.value: n for state, n in found}
 
 
-def runs_of(db: Session, ticket_id: int) -> list[Run]:
-    return list(db.scalars(select(Run).filter_by(ticket_id=ticket_id).order_by(Run.id)))
-
-
-def open_runs(db: Session, host: str) -> list[Run]:
-    return list(db.scalars(select(Run).filter_by(host=host, ended_at=None).order_by(Run.id)))
-
-
-def folder_of(runtime: Runtime, run: Run) -> RunFolder:
-    return RunFolder(ticket_folder(runtime, run.ticket_id) / run.tag, run.tag)
-
-
-def ticket_folder(runtime: Runtime, ticket_id: int) -> Path:
-    return runtime.paths.runs / f"ticket-{ticket_id}"
+def comments(db: Session, ticket: Ticket) -> list[Comment]:
+    return list(db.scalars(select(Comment).filter_by(ticket_id=ticket.id).order_by(Comment.id)))
 
 
 def as_json(ticket: Ticket) -> Json:
     fields = (
         "id title state attempts summary result reason cost_usd branch commits session_id key "
-        "profile priority workdir caller"
+        "profile priority workdir caller verify worktree notify"
     )
     times = ("created_at", "not_before", "finished_at")
     shown = {name: getattr(ticket, name) for name in fields.split()}
     return shown | {"state": ticket.state.value} | {t: rfc3339(getattr(ticket, t)) for t in times}
-
-
-def in_full(db: Session, ticket: Ticket) -> Json:
-    runs = [
-        {
-            "host": run.host,
-            "started_at": rfc3339(run.started_at),
-            "ended_at": rfc3339(run.ended_at),
-            "outcome": run.outcome and run.outcome.value,
-            "reason": run.reason,
-            "cost_usd": run.cost_usd,
-            "session_id": run.session_id,
-        }
-        for run in runs_of(db, ticket.id)
-    ]
-    return as_json(ticket) | {"body": ticket.body, "runs": runs}

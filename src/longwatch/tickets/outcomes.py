@@ -1,10 +1,10 @@
-"""Finished tickets that the orchestrator has yet to hear of."""
+"""Finished tickets, and new findings, that the orchestrator has yet to hear of."""
 
 from sqlalchemy import ColumnElement, func, or_, select, update
 from sqlalchemy.orm import Session
 
 from longwatch.store.tickets import Ticket, TicketState
-from longwatch.tickets.request import ORCHESTRATOR
+from longwatch.tickets.rights import ORCHESTRATOR
 
 MOST_LISTED = 30
 
@@ -31,9 +31,10 @@ def _lines(db: Session, which: ColumnElement[bool]) -> list[str]:
     lines = []
     for ticket in db.scalars(query.limit(MOST_LISTED)):
         said = " ".join((ticket.reason or ticket.summary or "").split())[:600]
-        lines.append(
-            f"- Ticket {ticket.id} ({ticket.title[:120]}) is {ticket.state}. {said}".strip()
-        )
+        state = ticket.state.replace("backlog", "in the backlog")
+        if ticket.state is TicketState.BACKLOG:
+            said = f"Found by {ticket.caller}; `longwatch ticket release {ticket.id}` starts it."
+        lines.append(f"- Ticket {ticket.id} ({ticket.title[:120]}) is {state}. {said}".strip())
     if len(lines) == MOST_LISTED:
         total = db.scalar(select(func.count()).where(_UNREPORTED, which)) or 0
         if total > MOST_LISTED:

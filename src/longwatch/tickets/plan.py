@@ -1,14 +1,20 @@
-"""Writes down what the runner is to do for a ticket."""
+"""What the runner is to do for a ticket."""
 
 from pathlib import Path
 
-from longwatch.claude import stream, text
-from longwatch.claude.invocation import HEADLESS_ENV, Invocation
+from sqlalchemy.orm import Session
+
+from longwatch.claude import text
 from longwatch.errors import LongwatchError
-from longwatch.runs.folder import RunFolder, Step
+from longwatch.runs import agent, records
+from longwatch.runs.agent import Assignment
+from longwatch.runs.folder import VERIFY, RunFolder, Step
 from longwatch.runs.verdict import REPORT
+from longwatch.runs.work import Plan
 from longwatch.runtime import Runtime
+from longwatch.store.runs import Run
 from longwatch.store.tickets import Ticket
+from longwatch.tickets import lookup, worktrees
 
 INSTRUCTIONS = f"""\
 You are carrying out one ticket for Longwatch. Nobody is watching, and nobody can answer a question.
@@ -19,48 +25,70 @@ summary is all that the person who filed the ticket will read.
 {text.NOTE}"""
 
 
-def prepare(runtime: Runtime, folder: RunFolder, ticket: Ticket, body: str) -> dict[str, str]:
-    """Fill the run's folder, and return the environment to start it in."""
-    workdir, profile = Path(ticket.workdir), runtime.settings.profiles.get(ticket.profile)
-    if profile is None:
-        raise LongwatchError(
-            f"The running Longwatch has no profile {ticket.profile!r}; if it is new, "
-            "restart with `longwatch down` and `longwatch up`."
+def of(runtime: Runtime, run: Run, folder: RunFolder) -> Plan:
+    with runtime.board.read() as db:
+        ticket = db.get_one(Ticket, run.ticket_id)
+        body, budget, earlier = (
+            ticket.body,
+            budget_left(runtime, db, ticket),
+            records.earlier(db, run),
         )
-    if not workdir.is_dir():
-        raise LongwatchError(f"The folder {workdir} is gone; put it back and retry.")
+        comments = [f"Comment from {c.author}:\n{c.text}" for c in lookup.comments(db, ticket)]
+    profile, cwd = agent.profile_named(runtime, ticket.profile), Path(ticket.workdir)
+    if not cwd.is_dir():
+        raise LongwatchError(f"The folder {cwd} is gone; put it back and retry.")
 
-    env = runtime.agent_env | {"LONGWATCH_TICKET_ID": str(ticket.id)}
-    if ticket.session_id:
-        settings = folder.path / "settings.json"
-        cli = Invocation(runtime.claude, runtime.settings, ticket.profile, workdir, settings)
-        argv = cli.headless(ticket.session_id, INSTRUCTIONS, REPORT)
-        step = Step(argv, agent=stream.signs_of_life(runtime.claude, ticket.session_id))
-        stdin, env = _prompt(ticket, body), HEADLESS_ENV | env
+    steps: list[Step] = []
+    base = runtime.git(cwd).head()
+    if ticket.worktree:
+        branch = worktrees.branch_for(runtime, ticket)
+        with runtime.board.write() as db:
+            db.get_one(Ticket, ticket.id).branch = branch
+        steps, cwd, base = worktrees.prepare(runtime, ticket, branch)
+
+    if run.session_id:
+        given = Assignment(cwd, INSTRUCTIONS, REPORT, budget_usd=budget, allow=ticket.allow)
+        steps.append(agent.step(runtime, run, folder, given))
+        opening = _opening(ticket, body, resumed=agent.resumes(runtime, run))
+        stdin = text.inert(_joined(*opening, *_history(ticket, earlier), *comments))
     else:
-        program, *arguments = profile.command
-        step = Step(
-            [str(Path(program).expanduser()) if program[:1] == "~" else program, *arguments]
-        )
-        stdin = "\n\n".join(filter(None, (ticket.title, body))).removesuffix("\n") + "\n"
+        steps.append(Step.command(profile.command))
+        feedback = earlier[-1].feedback if earlier else None
+        stdin = _joined(ticket.title, body, feedback, *comments).removesuffix("\n") + "\n"
+    if ticket.verify:
+        steps.append(Step.shell(VERIFY, ticket.verify))
+    env = {"LONGWATCH_TICKET_ID": str(ticket.id)}
+    return Plan(steps, stdin, cwd, runtime.settings.tickets.timeout, env, base)
 
-    limits = runtime.settings.tickets
-    folder.prepare(
-        [step],
-        stdin=stdin,
-        cwd=workdir,
-        timeout=limits.timeout,
-        stall_after=limits.stall_after,
-        base_commit=runtime.git(workdir).head(),
+
+def budget_left(runtime: Runtime, db: Session, ticket: Ticket) -> float | None:
+    if (budget := runtime.settings.tickets.budget_usd) is None:
+        return None
+    runs = records.matching(db, Run.ticket_id == ticket.id)
+    return budget - sum(run.cost_usd or 0 for run in runs if run.counts)
+
+
+def _opening(ticket: Ticket, body: str, *, resumed: bool) -> list[str | None]:
+    heading = f"Ticket {ticket.id}: {ticket.title}"
+    if resumed:
+        return [heading, "This is the same ticket. Check how far you got, and continue."]
+    check = (
+        ticket.verify
+        and f"It is done only when this passes, as Longwatch will check: {ticket.verify}"
     )
-    return env
+    return [heading, body, check]
 
 
-def _prompt(ticket: Ticket, body: str) -> str:
-    parts = [f"Ticket {ticket.id}: {ticket.title}", body]
-    if ticket.reason:
-        parts.append(
-            "An earlier run of this ticket did not finish, and may have left part of the work "
-            f"done. It ended with: {ticket.reason}"
-        )
-    return text.inert("\n\n".join(filter(None, parts)))
+def _history(ticket: Ticket, earlier: list[Run]) -> list[str | None]:
+    if not earlier:
+        return []
+    feedback = next((run.feedback for run in reversed(earlier[-3:]) if run.feedback), None)
+    return [
+        f"An earlier run may have left part of the work done. It ended with: {earlier[-1].reason}",
+        feedback,
+        f"You are now also allowed: {', '.join(ticket.allow)}" if ticket.allow else None,
+    ]
+
+
+def _joined(*parts: str | None) -> str:
+    return "\n\n".join(filter(None, parts))

@@ -1,21 +1,19 @@
-"""What a caller may ask for. Every door files tickets through ``submit``."""
+"""A request for a ticket: checked, and filled in from its project and profile."""
 
 import hashlib
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
-from sqlalchemy import select
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
 
 from longwatch.config.load import suggest
-from longwatch.config.settings import Profile
+from longwatch.config.settings import TELEGRAM, Project
 from longwatch.errors import BadInput
-from longwatch.remote.broker import TICKETS
+from longwatch.host.git import repository_of
 from longwatch.runtime import Runtime
-from longwatch.store import activity
-from longwatch.store.tickets import Ticket
-
-CLI, ORCHESTRATOR, INTAKE = "cli", "orchestrator", "intake"
+from longwatch.store.tickets import Ticket, TicketState
+from longwatch.tickets import rights
 
 BODY_LIMIT = 1 << 20
 TITLE_LIMIT = 500
@@ -23,14 +21,21 @@ KEY_LIMIT = 200
 
 
 class Request(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, frozen=True)
 
     title: str
     body: str = ""
     workdir: str | None = None
-    profile: str = "worker"
+    profile: str | None = None
     priority: int = Field(default=0, ge=-1_000_000, le=1_000_000)
+    after: list[StrictInt | str] = Field(default=[], max_length=1000)  # ids, or keys
+    verify: str | None = Field(default=None, max_length=10_000)
+    worktree: bool | None = None
+    setup: str | None = Field(default=None, max_length=10_000)
     key: str | None = None
+    backlog: bool = False
+    project: str | None = None
+    notify: str | None = None
 
     @property
     def fingerprint(self) -> str:
@@ -39,59 +44,35 @@ class Request(BaseModel):
         return hashlib.sha256(given.encode()).hexdigest()
 
 
-def submit(
-    runtime: Runtime, fields: dict[str, Any], *, caller: str, here: Path | None = None
-) -> Ticket:
-    """Store a ticket, or return the one that this caller stored under the same key."""
-    request = _parse(fields)
-    with runtime.board.write() as db:
-        same_key = select(Ticket).filter_by(caller=caller, key=request.key)
-        if request.key and (first := db.scalars(same_key).first()):
-            if first.fingerprint != request.fingerprint:
-                raise BadInput(
-                    f"The key {request.key!r} belongs to ticket {first.id}, which asks for "
-                    "something else; use a new key."
-                )
-            return first
-        _check_profile(runtime, request.profile, caller)
-        ticket = Ticket(
-            **request.model_dump(exclude={"workdir"}),
-            workdir=str(_folder(runtime, request.workdir, here or runtime.workdir, caller)),
-            caller=caller,
-            fingerprint=request.fingerprint,
-        )
-        db.add(ticket)
-        db.flush()
-        activity.record(db, "ticket.added", f"Ticket {ticket.id} added.", ticket=ticket.id)
-    runtime.broker.wake("tickets.dispatch", TICKETS)
-    return ticket
+@dataclass(frozen=True)
+class Setting:
+    """Where and how a ticket runs. Many requests share one, and working it out touches the disk."""
+
+    workdir: str
+    profile: str
+    verify: str | None
+    worktree: bool
+    setup: str | None
+    edits: str | None
+    privileged: bool
 
 
-def check_may_change(runtime: Runtime, ticket: Ticket, caller: str) -> None:
-    """Changing a ticket needs the rights that filing it would."""
-    if caller != CLI:
-        _check_profile(runtime, ticket.profile, caller)
-        _folder(runtime, ticket.workdir, runtime.workdir, caller)
-
-
-def check_key(key: object) -> None:
-    if key is not None and not (isinstance(key, str) and 0 < len(key) <= KEY_LIMIT):
-        raise BadInput(f"A key must be text of 1 to {KEY_LIMIT} characters.")
-
-
-def _parse(fields: dict[str, Any]) -> Request:
+def parse(fields: dict[str, Any]) -> Request:
     given = {name: _encodable(value) for name, value in fields.items() if value is not None}
+    if isinstance(given.get("after"), int | str):
+        given["after"] = [given["after"]]
+    if isinstance(title := given.get("title"), str):
+        given["title"] = " ".join(title.split())
     try:
         request = Request(**given)
     except ValidationError as error:
-        problem = error.errors()[0]
+        problem = max(error.errors(), key=lambda found: found["type"] == "extra_forbidden")
         name = str(problem["loc"][0])
         if problem["type"] == "extra_forbidden":
             raise BadInput(
                 f"A ticket has no {name}; {suggest(name, Request.model_fields)}"
             ) from None
         raise BadInput(f"A ticket's {name} is wrong: {problem['msg'].lower()}.") from None
-    request.title = " ".join(request.title.split())
     if not request.title:
         raise BadInput("The title is empty; say in a few words what is to be done.")
     if len(request.title) > TITLE_LIMIT:
@@ -102,44 +83,90 @@ def _parse(fields: dict[str, Any]) -> Request:
     return request
 
 
+def check_key(key: object) -> None:
+    if key is not None and not (isinstance(key, str) and 0 < len(key) <= KEY_LIMIT):
+        raise BadInput(f"A key must be text of 1 to {KEY_LIMIT} characters.")
+
+
+class Drafter:
+    """Turns one caller's requests into tickets that are ready to be stored."""
+
+    def __init__(self, runtime: Runtime, caller: str, here: Path | None) -> None:
+        self._runtime, self._caller, self._here = runtime, caller, here
+        self._known: dict[tuple[object, ...], Setting] = {}
+
+    def draft(self, request: Request) -> Ticket:
+        r = request
+        if (
+            shared := (r.workdir, r.profile, r.verify, r.worktree, r.setup, r.project)
+        ) not in self._known:
+            self._known[shared] = self._setting(request)
+        self._check_notify(request.notify)
+        return Ticket(
+            **request.model_dump(include={"title", "body", "priority", "key", "notify"}),
+            **vars(self._known[shared]),
+            state=TicketState.BACKLOG if request.backlog else TicketState.QUEUED,
+            caller=self._caller,
+            fingerprint=request.fingerprint,
+        )
+
+    def _setting(self, request: Request) -> Setting:
+        runtime, project = self._runtime, self._project(request.project)
+        name = request.profile or project.profile or "worker"
+        profiles = {k: v for k, v in runtime.settings.profiles.items() if k != "orchestrator"}
+        if name not in profiles:
+            raise BadInput(f"There is no profile {name!r} for tickets; {suggest(name, profiles)}")
+        folder = _resolve(request.workdir, project.workdir or self._here or runtime.workdir)
+        preset = project.workdir and folder.is_relative_to(project.workdir.resolve())
+        beyond = rights.beyond(
+            runtime,
+            folder=None if preset else folder,
+            profile=request.profile,
+            runs_code=bool(request.verify or request.setup),
+        )
+        if beyond and self._caller != rights.CLI:
+            raise BadInput(beyond)
+        if not folder.is_dir():
+            raise BadInput(f"The folder {folder} does not exist; create it, or name another.")
+
+        worktree = project.worktree if request.worktree is None else request.worktree
+        if worktree and not runtime.git(folder).head():
+            raise BadInput(
+                f"A worktree needs a git repository with a commit, and {folder} is in none."
+            )
+        if request.setup and not worktree:
+            raise BadInput("A set-up command prepares a new worktree; ask for a worktree too.")
+        in_place = None if worktree or name == "readonly" else repository_of(folder)
+        return Setting(
+            workdir=str(folder),
+            profile=name,
+            verify=request.verify or project.verify or profiles[name].verify,
+            worktree=worktree,
+            setup=request.setup or project.setup,
+            edits=str(in_place) if in_place else None,
+            privileged=bool(beyond),
+        )
+
+    def _project(self, name: str | None) -> Project:
+        projects = self._runtime.settings.projects
+        if name is not None and name not in projects:
+            hint = suggest(name, projects) if projects else f"add [projects.{name}] to config.toml."
+            raise BadInput(f"There is no project {name!r}; {hint}")
+        return projects[name] if name else Project()
+
+    def _check_notify(self, name: str | None) -> None:
+        if name == TELEGRAM and not self._runtime.telegram:
+            raise BadInput("Telegram is not set up; run `longwatch init`.")
+        if name not in (None, *(known := (TELEGRAM, *self._runtime.settings.notify))):
+            raise BadInput(f"There is no notify target {name!r}; {suggest(str(name), known)}")
+
+
 def _encodable(value: object) -> object:
     return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 
-def _check_profile(runtime: Runtime, name: str, caller: str) -> None:
-    profiles = {k: v for k, v in runtime.settings.profiles.items() if k != "orchestrator"}
-    if name not in profiles:
-        raise BadInput(f"There is no profile {name!r} for tickets; {suggest(name, profiles)}")
-    modest = name == "worker" or (name == "readonly" and profiles[name] == Profile())
-    if caller != CLI and not modest and not _within(profiles[name], profiles["worker"]):
-        raise BadInput(
-            f"The profile {name!r} may do more than `worker`, so only a person at the command "
-            "line may name it; use `worker`."
-        )
-
-
-def _within(profile: Profile, worker: Profile) -> bool:
-    """Whether a profile is surely no more powerful than the worker's."""
-    return (
-        profile.kind == worker.kind == "claude"
-        and profile.permission_mode in (worker.permission_mode, "plan", "dontAsk", "manual")
-        and set(profile.allow) <= set(worker.allow)
-        and set(profile.deny) >= set(worker.deny)
-        and (profile.settings, profile.args) == (worker.settings, worker.args)
-    )
-
-
-def _folder(runtime: Runtime, named: str | None, default: Path, caller: str) -> Path:
+def _resolve(named: str | None, default: Path) -> Path:
     try:
-        folder = (default / Path(named or ".").expanduser()).resolve()
-        exists = folder.is_dir()
+        return (default / Path(named or ".").expanduser()).resolve()
     except (OSError, RuntimeError, ValueError):
         raise BadInput(f"{named!r} is not a usable path; name a folder.") from None
-    roots = (runtime.workdir, *runtime.settings.tickets.roots)
-    if caller != CLI and not any(folder.is_relative_to(root.resolve()) for root in roots):
-        raise BadInput(
-            f"{folder} is outside the folders open to {caller}; add it to tickets.roots."
-        )
-    if not exists:
-        raise BadInput(f"The folder {folder} does not exist; create it, or name another.")
-    return folder

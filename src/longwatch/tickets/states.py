@@ -15,7 +15,7 @@ from longwatch.store.tickets import TicketState as State
 
 MOVES = {
     State.BACKLOG: {State.QUEUED, State.CANCELLED},
-    State.QUEUED: {State.RUNNING, State.CANCELLED},
+    State.QUEUED: {State.RUNNING, State.BLOCKED, State.CANCELLED},
     State.RUNNING: {State.QUEUED, State.DONE, State.BLOCKED, State.FAILED, State.CANCELLED},
     State.BLOCKED: {State.QUEUED, State.CANCELLED},
     State.FAILED: {State.QUEUED},

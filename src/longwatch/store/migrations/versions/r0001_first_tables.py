@@ -39,6 +39,16 @@ def upgrade() -> None:
         "one_open_alert_per_key", "alerts", ["key"], unique=True, **only_where("ended_at IS NULL")
     )
     op.create_table(
+        "callbacks",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("target", sa.Text(), nullable=False),
+        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.Column("try_at", MOMENT, nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_callbacks"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "deliveries",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("purpose", sa.String(20), nullable=False),
@@ -53,6 +63,51 @@ def upgrade() -> None:
         sa.Column("cut_short", sa.Text()),
         sa.Column("to_blame", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_deliveries"),
+    )
+    op.create_table(
+        "heartbeats",
+        sa.Column("at", MOMENT, nullable=False),
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("memory_available", sa.BigInteger(), nullable=False),
+        sa.Column("memory_stall", sa.Double()),
+        sa.Column("swap_used", sa.BigInteger(), nullable=False),
+        sa.Column("disk_free", sa.BigInteger(), nullable=False),
+        sa.Column("load", sa.Double(), nullable=False),
+        sa.Column("runs", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("at", "host", name="pk_heartbeats"),
+    )
+    op.create_table(
+        "hosts",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("held_by", sa.Text()),
+        sa.Column("held_since", MOMENT),
+        sa.Column("pressed_since", MOMENT),
+        sa.Column("shed_at", MOMENT),
+        sa.PrimaryKeyConstraint("name", name="pk_hosts"),
+    )
+    op.create_table(
+        "job_runs",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("job", sa.Text(), nullable=False),
+        sa.Column("state", sa.String(20), nullable=False),
+        sa.Column("module", sa.Text()),
+        sa.Column("definition", sa.JSON(), nullable=False),
+        sa.Column("created_at", MOMENT, nullable=False),
+        sa.Column("finished_at", MOMENT),
+        sa.Column("losses", sa.Integer(), nullable=False),
+        sa.Column("summary", sa.Text()),
+        sa.Column("reason", sa.Text()),
+        sa.Column("findings", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_job_runs"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("history_of_a_job", "job_runs", ["job", "id"])
+    op.create_index(
+        "one_open_run_per_job",
+        "job_runs",
+        ["job"],
+        unique=True,
+        **only_where("finished_at IS NULL"),
     )
     orchestrator = op.create_table(
         "orchestrator",
@@ -82,6 +137,8 @@ def upgrade() -> None:
         sa.Column("context_is_estimate", sa.Boolean(), nullable=False),
         sa.Column("cli_window", sa.Integer()),
         sa.Column("compaction", sa.Text()),
+        sa.Column("tallied", sa.JSON(), nullable=False),
+        sa.Column("oom_kills", sa.Integer()),
         sa.Column("has_history", sa.Boolean(), nullable=False),
         sa.Column("fresh_because", sa.Text()),
         sa.Column("tokens_at_reset", sa.Integer()),
@@ -129,6 +186,7 @@ def upgrade() -> None:
         sa.Column("declined_at", MOMENT),
         sa.Column("settled_at", MOMENT),
         sa.PrimaryKeyConstraint("id", name="pk_questions"),
+        sqlite_autoincrement=True,
     )
     op.create_index("unsettled_questions", "questions", ["id"], **only_where("settled_at IS NULL"))
     op.create_table(
@@ -165,6 +223,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name="pk_schedule"),
     )
     op.create_table(
+        "spending",
+        sa.Column("day", sa.Date(), nullable=False),
+        sa.Column("cause", sa.Text(), nullable=False),
+        sa.Column("tokens", sa.BigInteger(), nullable=False),
+        sa.Column("cost_usd", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("day", "cause", name="pk_spending"),
+    )
+    op.create_table(
         "tickets",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("state", sa.String(20), nullable=False),
@@ -172,6 +238,15 @@ def upgrade() -> None:
         sa.Column("workdir", sa.Text(), nullable=False),
         sa.Column("profile", sa.Text(), nullable=False),
         sa.Column("priority", sa.Integer(), nullable=False),
+        sa.Column("verify", sa.Text()),
+        sa.Column("worktree", sa.Boolean(), nullable=False),
+        sa.Column("setup", sa.Text()),
+        sa.Column("edits", sa.Text()),
+        sa.Column("allow", sa.JSON(), nullable=False),
+        sa.Column("notify", sa.Text()),
+        sa.Column("privileged", sa.Boolean(), nullable=False),
+        sa.Column("finding", sa.Text()),
+        sa.Column("blocked_by", sa.Integer()),
         sa.Column("caller", sa.Text(), nullable=False),
         sa.Column("key", sa.Text()),
         sa.Column("fingerprint", sa.Text(), nullable=False),
@@ -192,6 +267,7 @@ def upgrade() -> None:
         sa.Column("body", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_tickets"),
     )
+    op.create_index("findings", "tickets", ["finding"], **only_where("finding IS NOT NULL"))
     op.create_index("one_ticket_per_key", "tickets", ["caller", "key"], unique=True)
     op.create_index(
         "tickets_in_turn", "tickets", ["state", sa.literal_column("priority DESC"), "id"]
@@ -202,6 +278,33 @@ def upgrade() -> None:
         ["unreported_since"],
         **only_where("unreported_since IS NOT NULL"),
     )
+    op.create_table(
+        "usage_windows",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("used", sa.Double(), nullable=False),
+        sa.Column("resets_at", MOMENT, nullable=False),
+        sa.PrimaryKeyConstraint("name", name="pk_usage_windows"),
+    )
+    op.create_table(
+        "comments",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("ticket_id", sa.Integer(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("created_at", MOMENT, nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["ticket_id"], ["tickets.id"], name="fk_comments_ticket_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_comments"),
+    )
+    op.create_index("comments_of_a_ticket", "comments", ["ticket_id"])
+    op.create_table(
+        "dependencies",
+        sa.Column("ticket_id", sa.Integer(), nullable=False),
+        sa.Column("after_id", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["after_id"], ["tickets.id"], name="fk_dependencies_after_id"),
+        sa.ForeignKeyConstraint(["ticket_id"], ["tickets.id"], name="fk_dependencies_ticket_id"),
+        sa.PrimaryKeyConstraint("ticket_id", "after_id", name="pk_dependencies"),
+    )
+    op.create_index("dependants", "dependencies", ["after_id"])
     op.create_table(
         "messages",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -219,6 +322,7 @@ def upgrade() -> None:
         sa.Column("text", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(["delivery_id"], ["deliveries.id"], name="fk_messages_delivery_id"),
         sa.PrimaryKeyConstraint("id", name="pk_messages"),
+        sqlite_autoincrement=True,
     )
     op.create_index("messages_in_turn", "messages", ["state", "urgent", "id"])
     op.create_index(
@@ -242,26 +346,46 @@ def upgrade() -> None:
     op.create_table(
         "runs",
         sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("ticket_id", sa.Integer(), nullable=False),
+        sa.Column("ticket_id", sa.Integer()),
+        sa.Column("job_run_id", sa.Integer()),
+        sa.Column("place", sa.Text(), nullable=False),
         sa.Column("host", sa.Text(), nullable=False),
         sa.Column("tag", sa.Text(), nullable=False),
+        sa.Column("profile", sa.Text(), nullable=False),
+        sa.Column("priority", sa.Integer(), nullable=False),
+        sa.Column("aside", sa.Boolean(), nullable=False),
+        sa.Column("repository", sa.Text()),
         sa.Column("session_id", sa.Text()),
+        sa.Column("expected_memory", sa.BigInteger(), nullable=False),
         sa.Column("started_at", MOMENT, nullable=False),
+        sa.Column("stop_reason", sa.Text()),
         sa.Column("ended_at", MOMENT),
         sa.Column("outcome", sa.String(20)),
         sa.Column("reason", sa.Text()),
+        sa.Column("feedback", sa.Text()),
+        sa.Column("resumable", sa.Boolean(), nullable=False),
+        sa.Column("counts", sa.Boolean(), nullable=False),
         sa.Column("cost_usd", sa.Double()),
+        sa.Column("tokens", sa.BigInteger()),
+        sa.Column("peak_memory", sa.BigInteger()),
+        sa.CheckConstraint("(ticket_id IS NULL) <> (job_run_id IS NULL)", name="one_owner"),
+        sa.ForeignKeyConstraint(["job_run_id"], ["job_runs.id"], name="fk_runs_job_run_id"),
         sa.ForeignKeyConstraint(["ticket_id"], ["tickets.id"], name="fk_runs_ticket_id"),
         sa.PrimaryKeyConstraint("id", name="pk_runs"),
+        sqlite_autoincrement=True,
     )
     op.create_index(
-        "one_open_run_per_ticket",
+        "one_editor_per_repository",
         "runs",
-        ["ticket_id"],
+        ["host", "repository"],
         unique=True,
         **only_where("ended_at IS NULL"),
     )
-    op.create_index("open_runs", "runs", ["host"], **only_where("ended_at IS NULL"))
+    op.create_index(
+        "one_open_run_per_place", "runs", ["place"], unique=True, **only_where("ended_at IS NULL")
+    )
+    op.create_index("runs_of_a_job_run", "runs", ["job_run_id"])
+    op.create_index("runs_of_a_profile", "runs", ["profile", "id"])
     op.create_index("runs_of_a_ticket", "runs", ["ticket_id"])
     op.bulk_insert(
         orchestrator,
@@ -275,6 +399,7 @@ def upgrade() -> None:
                 "failed_resumes": 0,
                 "transcript_size": 0,
                 "context_is_estimate": False,
+                "tallied": {},
                 "has_history": False,
                 "brief_heard": False,
                 "worked": True,

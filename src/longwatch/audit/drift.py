@@ -1,0 +1,59 @@
+"""Mends what is safe to mend. Each function returns a line for each thing that it did."""
+
+from sqlalchemy import exists, select
+
+from longwatch.host import locks, processes
+from longwatch.runs.folder import TAG
+from longwatch.runtime import Runtime
+from longwatch.store.inbox import Message, MessageState
+from longwatch.store.jobs import JobRun, JobState
+from longwatch.store.runs import Run
+from longwatch.store.tickets import Ticket, TicketState
+from longwatch.tickets import states, worktrees
+
+
+def stale_rows(runtime: Runtime) -> list[str]:
+    """Work that is marked as under way, with nothing behind it."""
+    open_run, mended = exists().where(Run.ended_at.is_(None)), []
+    with runtime.board.write() as db:
+        tickets = select(Ticket).filter_by(state=TicketState.RUNNING)
+        for ticket in db.scalars(tickets.where(~open_run.where(Run.ticket_id == Ticket.id))).all():
+            states.move(db, ticket, TicketState.QUEUED)
+            mended.append(f"Ticket {ticket.id} had no run, and is queued again.")
+        slots = select(JobRun).filter_by(finished_at=None, state=JobState.RUNNING)
+        for slot in db.scalars(slots.where(~open_run.where(Run.job_run_id == JobRun.id))):
+            slot.state = JobState.QUEUED
+            mended.append(f"Job {slot.job} had no run, and is queued again.")
+        for message in db.scalars(
+            select(Message).filter_by(state=MessageState.TYPED, delivery_id=None)
+        ):
+            message.state = MessageState.PENDING
+            mended.append(f"Message {message.id} had no delivery, and is pending again.")
+    return mended
+
+
+def orphans(runtime: Runtime) -> list[str]:
+    """Processes of runs that this board has closed. Another installation's tags are not on it."""
+    by_tag = processes.by_tag(TAG)
+    with runtime.board.read() as db:
+        closed = select(Run).where(Run.tag.in_(by_tag), Run.ended_at.is_not(None))
+        runs = db.scalars(closed.filter_by(host=runtime.host)).all()
+    for run in runs:
+        processes.end(by_tag[run.tag], grace=2)
+    return [f"What a run of {run.place} had left behind was ended." for run in runs]
+
+
+def finished_worktrees(runtime: Runtime) -> list[str]:
+    mended = []
+    for path in runtime.paths.worktrees.glob("ticket-*"):
+        number = path.name.removeprefix("ticket-")
+        # Its lock keeps a retry from starting in the folder meanwhile.
+        place = runtime.paths.runs / path.name
+        place.mkdir(exist_ok=True)
+        with locks.if_free(place / "lock") as is_quiet:
+            with runtime.board.read() as db:
+                ticket = db.get(Ticket, int(number)) if number.isdigit() else None
+            is_over = ticket and ticket.state in (TicketState.DONE, TicketState.CANCELLED)
+            if is_quiet and ticket and is_over and worktrees.remove_if_committed(runtime, ticket):
+                mended.append(f"Ticket {ticket.id}'s worktree was removed; {ticket.branch} stays.")
+    return mended

@@ -1,0 +1,57 @@
+"""Forgets old logs and history. Tickets, their runs' figures, and all that is open are kept."""
+
+import shutil
+from datetime import datetime
+
+from sqlalchemy import delete, select
+
+from longwatch.clock import utcnow
+from longwatch.orchestrator import handoff
+from longwatch.runtime import Runtime
+from longwatch.store.activity import Activity
+from longwatch.store.alerts import Alert, Notice
+from longwatch.store.hosts import Heartbeat
+from longwatch.store.inbox import Message, MessageState
+from longwatch.store.jobs import JobRun
+from longwatch.store.questions import Question
+from longwatch.store.resets import Reset
+from longwatch.store.runs import Run
+
+
+def prune(runtime: Runtime) -> list[str]:
+    cutoff = utcnow() - runtime.settings.audit.keep
+    rows, files = _rows(runtime, cutoff), _files(runtime, cutoff)
+    return [f"{rows} old rows and {files} old logs were deleted."] if rows or files else []
+
+
+def _rows(runtime: Runtime, cutoff: datetime) -> int:
+    old_slots = select(JobRun.id).where(JobRun.finished_at < cutoff)
+    old_alerts = select(Alert.id).where(Alert.ended_at < cutoff)
+    settled = Message.state.in_((MessageState.ANSWERED, MessageState.DROPPED))
+    with runtime.board.write() as db:
+        last_handoff = handoff.latest(db)
+        statements = (
+            delete(Activity).where(Activity.at < cutoff),
+            delete(Heartbeat).where(Heartbeat.at < cutoff),
+            delete(Notice).where(Notice.alert_id.in_(old_alerts)),
+            delete(Alert).where(Alert.ended_at < cutoff),
+            delete(Message).where(settled, Message.created_at < cutoff),
+            delete(Question).where(Question.settled_at < cutoff),
+            delete(Reset).where(
+                Reset.ended_at < cutoff, Reset.id != (last_handoff.id if last_handoff else 0)
+            ),
+            delete(Run).where(Run.job_run_id.in_(old_slots)),
+            delete(JobRun).where(JobRun.finished_at < cutoff),
+        )
+        return sum(db.connection().execute(statement).rowcount for statement in statements)
+
+
+def _files(runtime: Runtime, cutoff: datetime) -> int:
+    with runtime.board.read() as db:
+        in_use = set(db.scalars(select(Run.tag).filter_by(ended_at=None)))
+    runs = (path for path in runtime.paths.runs.glob("*/*/") if path.name not in in_use)
+    handoffs = sorted(runtime.paths.handoffs.glob("*.md"))[:-2]  # the latest, with its brief
+    old = [path for path in (*runs, *handoffs) if path.stat().st_mtime < cutoff.timestamp()]
+    for path in old:
+        shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
+    return len(old)

@@ -1,0 +1,84 @@
+"""The heartbeat row, the disk, and the units and URLs that the user has us watch."""
+
+import os
+import shutil
+from collections.abc import Callable
+from functools import partial
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from longwatch.alerts import record as alerts
+from longwatch.clock import rfc3339, utcnow
+from longwatch.config.units import spoken_size
+from longwatch.host import environment, files, locks, systemd
+from longwatch.host.files import Json
+from longwatch.remote import web
+from longwatch.runs import records
+from longwatch.runtime import Runtime
+from longwatch.store.hosts import Heartbeat
+
+WATCHED = "watched:"
+
+
+def beat(runtime: Runtime) -> None:
+    memory, least = runtime.memory.read(), runtime.settings.audit.disk_reserve
+    folders = [folder for folder in (runtime.paths.data, runtime.workdir) if folder.is_dir()]
+    free, fullest = min((shutil.disk_usage(folder).free, folder) for folder in folders)
+    with runtime.board.write() as db:
+        db.add(
+            Heartbeat(
+                at=utcnow(),
+                host=runtime.host,
+                memory_available=memory.available,
+                memory_stall=memory.some_stall,
+                swap_used=memory.swap_used,
+                disk_free=free,
+                load=os.getloadavg()[0],
+                runs=len(records.open_on(db, runtime.host)),
+            )
+        )
+        if free < least:
+            alerts.fault(
+                db, "disk.low", f"The disk is low: {spoken_size(free)} is free at {fullest}."
+            )
+        elif free > least * 1.1:  # so that it does not flap at the line
+            alerts.recovered(db, "disk.low", f"{spoken_size(free)} is free on the disk.")
+
+
+def latest(db: Session, host: str) -> Json | None:
+    row = db.scalars(
+        select(Heartbeat).filter_by(host=host).order_by(Heartbeat.at.desc()).limit(1)
+    ).first()
+    names = ("memory_available", "memory_stall", "swap_used", "disk_free", "load")
+    return {"at": rfc3339(row.at)} | {name: getattr(row, name) for name in names} if row else None
+
+
+def watch(runtime: Runtime) -> None:
+    settings, env = runtime.settings.audit, environment.basic()
+    checks: dict[str, Callable[[], str | None]] = {
+        **{unit: partial(systemd.problem_with, unit, env) for unit in settings.units},
+        **{web.shown(url): partial(web.get, url) for url in settings.urls},
+    }
+    # One watcher at a time, so that a slow network holds up one thread at most.
+    with locks.if_free(runtime.paths.live / "watch.lock") as ours:
+        if ours:
+            problems = {name: check() for name, check in checks.items()}
+            _record(runtime, problems)
+
+
+def _record(runtime: Runtime, problems: dict[str, str | None]) -> None:
+    """A fault must show twice in a row, or every restart of a service would be one."""
+    before = runtime.paths.live / "watched.json"
+    suspects = files.read_json(before)
+    files.write_json(before, {name: problem for name, problem in problems.items() if problem})
+    with runtime.board.write() as db:
+        for name, problem in problems.items():
+            if problem and name in suspects:
+                alerts.fault(db, WATCHED + name, f"{name} is down.", problem)
+        for fault in alerts.open_faults(db):
+            name = fault.key.removeprefix(WATCHED)
+            if fault.key.startswith(WATCHED) and not problems.get(name):
+                alerts.recovered(
+                    db, fault.key, f"{name} is {'up' if name in problems else 'not watched'}."
+                )

@@ -1,0 +1,77 @@
+"""A job's runs: queueing one, and finding the past ones."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from longwatch.clock import rfc3339, utcnow
+from longwatch.errors import BadInput, LongwatchError
+from longwatch.host.files import Json
+from longwatch.jobs.files import Job
+from longwatch.remote.broker import TICKETS
+from longwatch.runs import records
+from longwatch.runtime import Runtime
+from longwatch.store.jobs import JobRun, JobState
+from longwatch.store.runs import Run
+
+
+def latest(
+    db: Session, job: str | None, limit: int | None, *, skipped: bool = True
+) -> list[JobRun]:
+    """The latest first."""
+    query = select(JobRun) if job is None else select(JobRun).filter_by(job=job)
+    if not skipped:
+        query = query.where(JobRun.state != JobState.SKIPPED)
+    return list(db.scalars(query.order_by(JobRun.id.desc()).limit(limit)))
+
+
+def last_run(db: Session, job: str) -> JobRun:
+    if found := latest(db, job, 1, skipped=False):
+        return found[0]
+    raise BadInput(f"The job {job!r} has not run; `longwatch job list` shows the jobs.")
+
+
+def unfinished(db: Session, job: str) -> JobRun | None:
+    return db.scalars(select(JobRun).filter_by(job=job, finished_at=None)).first()
+
+
+def queue(db: Session, name: str, job: Job) -> JobRun:
+    names, past = job.module_names, latest(db, name, 1, skipped=False)
+    last = names.index(past[0].module) if past and past[0].module in names else -1
+    definition = job.model_dump(mode="json") | {
+        "timeout": job.timeout and job.timeout.total_seconds()
+    }
+    module = names[(last + 1) % len(names)] if names else None
+    db.add(queued := JobRun(job=name, state=JobState.QUEUED, module=module, definition=definition))
+    return queued
+
+
+def skip(db: Session, name: str, why: str) -> None:
+    db.add(
+        JobRun(job=name, state=JobState.SKIPPED, definition={}, reason=why, finished_at=utcnow())
+    )
+
+
+def run_now(runtime: Runtime, name: str, job: Job) -> JobRun:
+    """Also a job that is disabled."""
+    with runtime.board.write() as db:
+        if other := unfinished(db, name):
+            raise LongwatchError(f"The job {name!r} is already {other.state}; runs do not overlap.")
+        queued = queue(db, name, job)
+    runtime.broker.wake("tickets.dispatch", TICKETS)
+    return queued
+
+
+def as_json(runtime: Runtime, db: Session, found: JobRun) -> Json:
+    shown = {
+        name: getattr(found, name)
+        for name in ("id", "job", "module", "summary", "reason", "findings")
+    }
+    return shown | {
+        "state": found.state.value,
+        "created_at": rfc3339(found.created_at),
+        "finished_at": rfc3339(found.finished_at),
+        "runs": [
+            records.as_json(runtime, run)
+            for run in records.matching(db, Run.job_run_id == found.id)
+        ],
+    }

@@ -1,0 +1,92 @@
+"""What the runner is to do for a job."""
+
+import sys
+from pathlib import Path
+
+from longwatch.claude import text
+from longwatch.errors import LongwatchError
+from longwatch.host.git import repository_of
+from longwatch.jobs.files import Job
+from longwatch.runs import agent, records
+from longwatch.runs.agent import Assignment
+from longwatch.runs.folder import RunFolder, Step
+from longwatch.runs.verdict import REPORT
+from longwatch.runs.work import Plan
+from longwatch.runtime import Runtime
+from longwatch.store.jobs import JobRun
+from longwatch.store.runs import Run
+from longwatch.tickets import findings
+
+INSTRUCTIONS = f"""\
+You are running a scheduled job for Longwatch. Nobody is watching, and nobody can answer a question.
+End by reporting a status, a short summary, and your findings. Each finding becomes a ticket for a \
+fresh agent, so report only what is real and worth doing: a title that names the place and the \
+fault, and a body with the evidence. Having no finding is a good result.
+{text.NOTE}"""
+
+_FINDING = {
+    "type": "object",
+    "properties": {"title": {"type": "string"}, "body": {"type": "string"}},
+    "required": ["title"],
+}
+_REPORT = REPORT | {
+    "properties": REPORT["properties"] | {"findings": {"type": "array", "items": _FINDING}}
+}
+# A command that fails is part of what was collected, and does not end the run.
+_COLLECT = 'sh -c "$1"; echo "(exit code $?)"'
+
+
+def folder_for(runtime: Runtime, job: Job) -> Path:
+    return job.workdir or runtime.workdir
+
+
+def caller_for(name: str) -> str:
+    return f"job {name}"
+
+
+def of(runtime: Runtime, run: Run, folder: RunFolder) -> Plan:
+    with runtime.board.read() as db:
+        slot = db.get_one(JobRun, run.job_run_id)
+        known = findings.titles(db, caller_for(slot.job))
+        edited = {other.repository for other in records.open_on(db, runtime.host)}
+    job = Job(**slot.definition)
+    cwd, env = folder_for(runtime, job), {"LONGWATCH_JOB": slot.job}
+    if not cwd.is_dir():
+        raise LongwatchError(f"The folder {cwd} does not exist; change the job's workdir.")
+
+    if job.command:
+        argv = ["sh", "-c", job.command] if isinstance(job.command, str) else job.command
+        steps, stdin = [Step.command(argv)], job.prompt
+        env |= {"LONGWATCH_REPOSITORY_BUSY": "1"} if str(repository_of(cwd)) in edited else {}
+    else:
+        agent.profile_named(runtime, job.profile)
+        steps, stdin = _for_an_agent(job, slot, known, folder, resumed=agent.resumes(runtime, run))
+        steps.append(
+            agent.step(
+                runtime, run, folder, Assignment(cwd, INSTRUCTIONS, _REPORT, model=job.model)
+            )
+        )
+    timeout = job.timeout or runtime.settings.tickets.timeout
+    return Plan(steps, stdin, cwd, timeout, env, runtime.git(cwd).head())
+
+
+def _for_an_agent(
+    job: Job, slot: JobRun, known: list[str], folder: RunFolder, *, resumed: bool
+) -> tuple[list[Step], str]:
+    heading = f"Scheduled job: {slot.job}" + (f", module {slot.module}" if slot.module else "")
+    if resumed:
+        return [], text.inert(
+            f"{heading}\n\nYou were interrupted. Check how far you got, and continue."
+        )
+    parts, commands = [heading, job.prompt], list(job.collect)
+    if slot.module:
+        module = job.modules[job.module_names.index(slot.module)]
+        parts.append(module.prompt)
+        commands += module.collect
+    if known:
+        parts.append("\n- ".join(["These are already known; do not report them again:", *known]))
+    steps = [Step.shell(f"collect-{n}", _COLLECT, command) for n, command in enumerate(commands, 1)]
+    if commands:
+        compose = (sys.executable, "-P", "-m", "longwatch.jobs.prompt", str(folder.path), *commands)
+        steps.append(Step(compose, name="prompt", input=None, output="prompt", errors="prompt"))
+    return steps, text.inert("\n\n".join(filter(None, parts)))

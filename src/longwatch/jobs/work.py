@@ -1,0 +1,106 @@
+"""Jobs as work for the runs: which are ready, and what a run's outcome makes of one."""
+
+from collections.abc import Iterator
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from longwatch.alerts import record as alerts
+from longwatch.clock import utcnow
+from longwatch.host.files import Json
+from longwatch.host.git import repository_of
+from longwatch.jobs import history, plan
+from longwatch.jobs.files import Job
+from longwatch.runs import spending
+from longwatch.runs.folder import RunFolder
+from longwatch.runs.gate import Gate
+from longwatch.runs.verdict import Verdict
+from longwatch.runs.work import Offer, Plan
+from longwatch.runtime import Runtime
+from longwatch.store import activity
+from longwatch.store.jobs import JobRun, JobState
+from longwatch.store.runs import Outcome, Run
+from longwatch.tickets import findings
+
+MOST_LOSSES = 3
+MOST_FINDINGS = 25  # from one run
+FAILURES_TO_ALERT = 2
+
+
+class JobWork:
+    cause = spending.JOBS
+
+    def owns(self, run: Run) -> bool:
+        return run.job_run_id is not None
+
+    def offers(self, gate: Gate) -> Iterator[Offer]:
+        unfinished = gate.db.scalars(
+            select(JobRun).filter_by(finished_at=None, state=JobState.QUEUED)
+        )
+        for slot in sorted(unfinished, key=lambda slot: (not slot.definition["command"], slot.id)):
+            job = Job(**slot.definition)
+            is_agent = not job.command
+            writes = is_agent and job.profile != "readonly"
+            found = repository_of(plan.folder_for(gate.runtime, job)) if writes else None
+            edits = str(found) if found else None
+            if gate.has_room(aside=not is_agent) and edits not in gate.busy_repositories:
+                run = Run(
+                    job_run_id=slot.id,
+                    place=f"job-{slot.job}",
+                    profile=job.profile if is_agent else plan.caller_for(slot.job),
+                    priority=0,
+                    aside=not is_agent,
+                    repository=edits,
+                )
+                yield Offer(run, is_agent)
+
+    def begin(self, db: Session, run: Run) -> None:
+        slot = db.get_one(JobRun, run.job_run_id)
+        slot.state = JobState.RUNNING
+        activity.record(db, "job.started", f"Job {slot.job} started.", job=slot.job)
+
+    def plan(self, runtime: Runtime, run: Run, folder: RunFolder) -> Plan:
+        return plan.of(runtime, run, folder)
+
+    def is_wanted(self, db: Session, run: Run) -> bool:
+        return db.get_one(JobRun, run.job_run_id).state is JobState.RUNNING
+
+    def waiter(self, db: Session, run: Run) -> tuple[str, Json]:
+        return "jobs.run", {"job": db.get_one(JobRun, run.job_run_id).job}
+
+    def settle(self, runtime: Runtime, db: Session, run: Run, verdict: Verdict) -> None:
+        """One that fails is not tried again: its next slot is its retry."""
+        slot = db.get_one(JobRun, run.job_run_id)
+        slot.summary, slot.reason = verdict.summary, verdict.reason
+        slot.losses += verdict.outcome is Outcome.LOST
+        if verdict.outcome in (Outcome.CALLED_OFF, Outcome.LOST) and slot.losses < MOST_LOSSES:
+            slot.state = JobState.QUEUED
+            return
+        slot.state = JobState.DONE if verdict.outcome is Outcome.DONE else JobState.FAILED
+        slot.finished_at, slot.findings = (
+            utcnow(),
+            _file_findings(runtime, db, slot, verdict.report),
+        )
+        text = f"Job {slot.job} is {slot.state}. {slot.reason or ''}".strip()
+        activity.record(db, f"job.{slot.state}", text, job=slot.job)
+
+        recent = history.latest(db, slot.job, FAILURES_TO_ALERT, skipped=False)
+        if [past.state for past in recent] == [JobState.FAILED] * FAILURES_TO_ALERT:
+            alerts.fault(
+                db,
+                f"job.failing:{slot.job}",
+                f"The job {slot.job} keeps failing.",
+                slot.reason or "",
+            )
+        elif slot.state is JobState.DONE:
+            alerts.recovered(db, f"job.failing:{slot.job}", f"the job {slot.job} works again.")
+
+
+def _file_findings(runtime: Runtime, db: Session, slot: JobRun, report: Json) -> int:
+    folder, caller = plan.folder_for(runtime, Job(**slot.definition)), plan.caller_for(slot.job)
+    return sum(
+        findings.file(
+            runtime, db, title=one["title"], body=one.get("body", ""), folder=folder, caller=caller
+        )
+        for one in report.get("findings", [])[:MOST_FINDINGS]
+    )

@@ -1,0 +1,98 @@
+"""The one gate that admits every run: the cap, pauses, budgets, repositories and memory."""
+
+import functools
+from dataclasses import dataclass
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from longwatch.clock import utcnow
+from longwatch.host.memory import Reading
+from longwatch.runs import pauses, pressure, records, spending
+from longwatch.runs.pressure import Size
+from longwatch.runtime import Runtime
+from longwatch.store.hosts import Host
+from longwatch.store.runs import Outcome, Run
+
+RECENT_RUNS = 20
+CENT = 0.01
+
+
+@dataclass(frozen=True)
+class Fit:
+    need: int
+    refusal: str | None
+    hopeless: bool = False  # even if every run ended; so it must not hold up the others
+
+
+class Gate:
+    """How things stand at one moment, within one transaction."""
+
+    def __init__(self, runtime: Runtime, db: Session) -> None:
+        self.runtime, self.db = runtime, db
+        self.runs = records.open_on(db, runtime.host)
+        self.busy_repositories = {run.repository for run in self.runs if run.repository}
+        self._learned: dict[str, int] = {}
+
+    def has_room(self, *, aside: bool) -> bool:
+        cap = 1 if aside else self.runtime.settings.tickets.max_running
+        return sum(run.aside == aside for run in self.runs) < cap
+
+    @functools.cached_property
+    def paused(self) -> str | None:
+        return pauses.describe(self.db)
+
+    @functools.cached_property
+    def overspent(self) -> str | None:
+        limits = self.runtime.settings.tickets
+        left, window = spending.left_today(self.runtime, self.db), spending.fullest_window(self.db)
+        if left is not None and left < CENT:
+            return f"today's budget of ${limits.daily_budget_usd:.2f} is spent"
+        if window and window.used >= limits.hold_at_usage:
+            name, until = window.name.replace("_", "-"), self.runtime.local_time(window.resets_at)
+            return (
+                f"{window.used:.0%} of the subscription's {name} limit is used, "
+                f"and the rest is kept for people until {until}"
+            )
+        return None
+
+    def fit(self, run: Run) -> Fit:
+        settings, reading = self.runtime.settings.pressure, self._reading
+        own = round(max([0, *records.peaks_of(self.db, run)]) * pressure.MARGIN)
+        if run.profile not in self._learned:
+            self._learned[run.profile] = self._expected(run.profile)
+        need = max(own, self._learned[run.profile])
+        if not self.runs:
+            # Alone, it may try on the estimate. Otherwise a profile that once grew too large
+            # would never run again, and so never be measured again.
+            need = max(own, min(need, settings.run_estimate))
+        shed_at = Host.named(self.db, self.runtime.host).shed_at
+        if shed_at and abs(utcnow() - shed_at) < pressure.CALM:
+            return Fit(need, "memory was short a moment ago")
+        refusal = pressure.refusal(reading, self._sizes, reserve=settings.reserve, need=need)
+        fits = pressure.could_ever_fit(reading, self._sizes, reserve=settings.reserve, need=own)
+        return Fit(need, refusal, hopeless=bool(own) and not fits)
+
+    def _expected(self, profile: str) -> int:
+        measured = select(Run).where(Run.profile == profile, Run.peak_memory.is_not(None))
+        recent = self.db.scalars(measured.order_by(Run.id.desc()).limit(RECENT_RUNS))
+        whole, cut_short = list[int](), list[int]()
+        for run in recent:
+            was_cut = run.outcome in (Outcome.LOST, Outcome.CALLED_OFF)
+            (cut_short if was_cut else whole).append(run.peak_memory or 0)
+        return pressure.expected_size(whole, cut_short, self.runtime.settings.pressure.run_estimate)
+
+    @functools.cached_property
+    def _reading(self) -> Reading:
+        return self.runtime.memory.read()
+
+    @functools.cached_property
+    def _sizes(self) -> list[Size]:
+        return [
+            Size(
+                now=records.folder_of(self.runtime, run).memory.get("now", 0),
+                expected=run.expected_memory,
+                age=utcnow() - run.started_at,
+            )
+            for run in self.runs
+        ]

@@ -1,0 +1,50 @@
+"""Finds runs on the board, and their folders."""
+
+from sqlalchemy import ColumnElement, select
+from sqlalchemy.orm import Session
+
+from longwatch.clock import rfc3339, utcnow
+from longwatch.host.files import Json
+from longwatch.runs.folder import RunFolder
+from longwatch.runtime import Runtime
+from longwatch.store.runs import Run
+
+
+def open_on(db: Session, host: str) -> list[Run]:
+    found = db.scalars(select(Run).filter_by(host=host, ended_at=None))
+    return sorted(found, key=lambda run: run.id)
+
+
+def matching(db: Session, owner: ColumnElement[bool]) -> list[Run]:
+    return list(db.scalars(select(Run).where(owner).order_by(Run.id)))
+
+
+def earlier(db: Session, run: Run) -> list[Run]:
+    """The ended runs of the same ticket, or of the same slot of a job."""
+    owner = Run.ticket_id == run.ticket_id if run.ticket_id else Run.job_run_id == run.job_run_id
+    return matching(db, owner & Run.ended_at.is_not(None))
+
+
+def peaks_of(db: Session, run: Run) -> list[int]:
+    """Since a person last retried it, which is the way out for one that no longer fits."""
+    return [past.peak_memory for past in earlier(db, run) if past.peak_memory and past.counts]
+
+
+def folder_of(runtime: Runtime, run: Run) -> RunFolder:
+    return RunFolder(runtime.paths.runs / run.place / run.tag, run.tag)
+
+
+def as_json(runtime: Runtime, run: Run) -> Json:
+    living = None if run.ended_at else folder_of(runtime, run).memory.get("peak")
+    return {
+        "host": run.host,
+        "started_at": rfc3339(run.started_at),
+        "ended_at": rfc3339(run.ended_at),
+        "seconds": round(((run.ended_at or utcnow()) - run.started_at).total_seconds(), 1),
+        "outcome": run.outcome and run.outcome.value,
+        "reason": run.reason,
+        "cost_usd": run.cost_usd,
+        "tokens": run.tokens,
+        "peak_memory": run.peak_memory or living,
+        "session_id": run.session_id,
+    }

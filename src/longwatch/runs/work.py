@@ -1,0 +1,52 @@
+"""What tickets and jobs must each supply in order to be run."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+from typing import Protocol
+
+from sqlalchemy.orm import Session
+
+from longwatch.host.files import Json
+from longwatch.runs.folder import RunFolder, Step
+from longwatch.runs.gate import Gate
+from longwatch.runs.verdict import Verdict
+from longwatch.runtime import Runtime
+from longwatch.store.runs import Run
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: list[Step]
+    stdin: str
+    cwd: Path
+    timeout: timedelta
+    env: dict[str, str] = field(default_factory=dict)
+    base_commit: str | None = None
+
+
+@dataclass(frozen=True)
+class Offer:
+    run: Run  # not yet stored
+    is_agent: bool
+
+
+class Work(Protocol):
+    cause: str  # under which its spending is counted
+
+    def owns(self, run: Run) -> bool: ...
+
+    def offers(self, gate: Gate) -> Iterable[Offer]:
+        """The next few that are ready, in the order in which they should start."""
+
+    def begin(self, db: Session, run: Run) -> None: ...
+
+    def plan(self, runtime: Runtime, run: Run, folder: RunFolder) -> Plan: ...
+
+    def is_wanted(self, db: Session, run: Run) -> bool: ...
+
+    def waiter(self, db: Session, run: Run) -> tuple[str, Json]:
+        """The task that shows the run in Flower, and what it shows."""
+
+    def settle(self, runtime: Runtime, db: Session, run: Run, verdict: Verdict) -> None: ...

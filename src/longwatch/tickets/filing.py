@@ -1,0 +1,144 @@
+"""Stores tickets, all or none. Every door files through here."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from longwatch.errors import BadInput
+from longwatch.remote.broker import TICKETS
+from longwatch.runtime import Runtime
+from longwatch.store import activity
+from longwatch.store.tickets import Dependency, Ticket
+from longwatch.tickets import endings, lookup
+from longwatch.tickets.request import Drafter, Request, parse
+
+IMPORT_LIMIT = 100_000
+_CHUNK = 500
+
+
+def submit(
+    runtime: Runtime, fields: dict[str, Any], *, caller: str, here: Path | None = None
+) -> Ticket:
+    """Store a ticket, or return the one that this caller stored under the same key."""
+    return _file(runtime, {"": fields}, caller, here)[0][0]
+
+
+def import_lines(
+    runtime: Runtime, text: str, name: str, *, caller: str, here: Path
+) -> tuple[list[Ticket], int]:
+    """Store JSON Lines. Returns a ticket for each, and how many of them are new."""
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    if len(lines) > IMPORT_LIMIT:
+        raise BadInput(f"{name} is over the limit of {IMPORT_LIMIT:,} tickets; split it.")
+    if not lines:
+        raise BadInput(f"{name} is empty; write one ticket on each line.")
+    places = {f"{name}, line {number}: ": line for number, line in lines}
+    return _file(
+        runtime, {place: _object(place, line) for place, line in places.items()}, caller, here
+    )
+
+
+def _object(place: str, line: str) -> dict[str, Any]:
+    try:
+        found = json.loads(line)
+    except (ValueError, RecursionError):
+        found = None
+    if not isinstance(found, dict):
+        raise BadInput(
+            f'{place}this is not one JSON object; write each as {{"title": "..."}} on a line.'
+        )
+    fields = {key.strip().lower(): value for key, value in found.items()}
+    if len(fields) < len(found):
+        raise BadInput(f"{place}a field is there twice, in different letter case; remove one.")
+    return fields
+
+
+def _file(
+    runtime: Runtime, given: Mapping[str, dict[str, Any]], caller: str, here: Path | None
+) -> tuple[list[Ticket], int]:
+    requests = {}
+    for place, fields in given.items():
+        with _at(place):
+            requests[place] = parse(fields)
+    keys = {key for r in requests.values() for key in (r.key, *r.after) if isinstance(key, str)}
+    with runtime.board.read() as db:
+        known = _by_key(db, caller, sorted(keys))
+    # Outside the transaction, since it touches the disk. A repeat is not checked again: its
+    # folder may be gone by now.
+    drafter, drafts = Drafter(runtime, caller, here), {}
+    for place, request in requests.items():
+        with _at(place):
+            drafts[place] = known.get(request.key or "") or drafter.draft(request)
+
+    with runtime.board.write() as db:
+        tickets, new = _store(db, requests, drafts, _by_key(db, caller, sorted(keys)))
+        for ticket in _link(db, new):
+            endings.block_if_doomed(runtime, db, ticket)
+        if new:
+            first, last = new[0][0].id, new[-1][0].id
+            text = (
+                f"Ticket {first} added." if first == last else f"Tickets {first} to {last} added."
+            )
+            activity.record(db, "ticket.added", text, ticket=first, count=len(new))
+    runtime.broker.wake("tickets.dispatch", TICKETS)
+    return tickets, len(new)
+
+
+def _store(
+    db: Session,
+    requests: Mapping[str, Request],
+    drafts: Mapping[str, Ticket],
+    by_key: dict[str, Ticket],
+) -> tuple[list[Ticket], list[tuple[Ticket, list[Ticket]]]]:
+    tickets, new = [], []
+    for place, request in requests.items():
+        with _at(place):
+            if not (ticket := by_key.get(request.key or "")):
+                new.append(
+                    (ticket := drafts[place], [_named(db, by_key, a) for a in request.after])
+                )
+                by_key |= {request.key: ticket} if request.key else {}
+            elif ticket.fingerprint != request.fingerprint:
+                first = f"ticket {ticket.id}" if ticket.id else "an earlier line"
+                raise BadInput(
+                    f"The key {request.key!r} belongs to {first}, which asks for something else; "
+                    "use a new key."
+                )
+        tickets.append(ticket)
+    db.add_all(ticket for ticket, _ in new)
+    db.flush()
+    return tickets, new
+
+
+def _link(db: Session, new: Sequence[tuple[Ticket, list[Ticket]]]) -> list[Ticket]:
+    """Store the dependencies, and return the tickets that come after one that has ended."""
+    for ticket, after in new:
+        db.add_all(Dependency(ticket_id=ticket.id, after_id=one.id) for one in set(after))
+    return [ticket for ticket, after in new if any(one.finished_at for one in after)]
+
+
+def _named(db: Session, by_key: Mapping[str, Ticket], name: int | str) -> Ticket:
+    if isinstance(name, int):
+        return lookup.get(db, name)
+    if name not in by_key:
+        raise BadInput(f"No earlier ticket has the key {name!r}; give an id as a number, or a key.")
+    return by_key[name]
+
+
+def _by_key(db: Session, caller: str, keys: Sequence[str]) -> dict[str, Ticket]:
+    chunks = (keys[start : start + _CHUNK] for start in range(0, len(keys), _CHUNK))
+    queries = (select(Ticket).where(Ticket.caller == caller, Ticket.key.in_(c)) for c in chunks)
+    return {str(ticket.key): ticket for query in queries for ticket in db.scalars(query)}
+
+
+@contextmanager
+def _at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{place}{error}") from None

@@ -1,0 +1,36 @@
+"""Who may ask for what. The command line may do anything; others, no more than a worker does."""
+
+from pathlib import Path
+
+from longwatch.config.settings import Profile
+from longwatch.runtime import Runtime
+
+CLI, ORCHESTRATOR, INTAKE = "cli", "orchestrator", "intake"
+
+
+def beyond(
+    runtime: Runtime, *, folder: Path | None, profile: str | None, runs_code: bool
+) -> str | None:
+    """Why a request needs the command line, if it does. Give only what the caller itself named."""
+    only = "so only a person at the command line may name it"
+    roots = (runtime.workdir, *runtime.settings.tickets.roots)
+    if folder and not any(folder.is_relative_to(root.resolve()) for root in roots):
+        return f"{folder} is not among the folders open to other callers; add it to tickets.roots."
+    if profile and not _is_modest(profile, runtime.settings.profiles):
+        return f"The profile {profile!r} may do more than `worker`, {only}; use a project."
+    if runs_code:
+        return f"A verify or set-up command runs unchecked, {only}; use a project."
+    return None
+
+
+def _is_modest(name: str, profiles: dict[str, Profile]) -> bool:
+    profile, worker = profiles[name], profiles["worker"]
+    if name == "worker" or (name == "readonly" and profile == Profile()):
+        return True
+    return (
+        profile.kind == worker.kind == "claude"
+        and profile.permission_mode in (worker.permission_mode, "plan", "dontAsk", "manual")
+        and set(profile.allow) <= set(worker.allow)
+        and set(profile.deny) >= set(worker.deny)
+        and (profile.settings, profile.args) == (worker.settings, worker.args)
+    )

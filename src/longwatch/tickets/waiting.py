@@ -1,0 +1,40 @@
+"""Says why a queued ticket has not started."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from longwatch.clock import utcnow
+from longwatch.host.stack import Stack
+from longwatch.runs.gate import Gate
+from longwatch.runtime import Runtime
+from longwatch.store.hosts import Host
+from longwatch.store.tickets import Ticket, TicketState
+from longwatch.tickets import dependencies
+
+
+def why(runtime: Runtime, db: Session, ticket: Ticket) -> str | None:
+    if ticket.state is not TicketState.QUEUED:
+        return None
+    if unmet := [t for t in dependencies.before(db, ticket) if t.state is not TicketState.DONE]:
+        return f"it comes after ticket {unmet[0].id}, which is {unmet[0].state}"
+    if ticket.not_before and ticket.not_before > utcnow():
+        return f"its next try is at {runtime.local_time(ticket.not_before)}"
+    gate, profile = Gate(runtime, db), runtime.settings.profiles.get(ticket.profile)
+    if (not profile or profile.kind == "claude") and (held := gate.paused or gate.overspent):
+        return held
+    if runtime.broker.is_private and not Stack.running(runtime.paths):
+        return "Longwatch is not running"
+    if editor := next(
+        (run for run in gate.runs if ticket.edits and run.repository == ticket.edits), None
+    ):
+        return f"{editor.place} is editing the same repository; a worktree would not wait"
+    if not gate.has_room(aside=False):
+        return f"the cap of {runtime.settings.tickets.max_running} is reached"
+    return Host.named(db, runtime.host).held_by
+
+
+def of_the_next(runtime: Runtime, db: Session) -> str | None:
+    queued = select(Ticket).filter_by(state=TicketState.QUEUED)
+    ticket = db.scalars(queued.order_by(Ticket.priority.desc(), Ticket.id).limit(1)).first()
+    reason = ticket and why(runtime, db, ticket)
+    return f"ticket {ticket.id} waits: {reason}" if ticket and reason else None

@@ -1,0 +1,117 @@
+import os
+import subprocess
+from datetime import timedelta
+
+from sqlalchemy import func, select, update
+
+from longwatch.alerts import record
+from longwatch.audit import sweep, vitals
+from longwatch.clock import utcnow
+from longwatch.runs.folder import TAG
+from longwatch.store.activity import Activity
+from longwatch.store.alerts import Alert
+from longwatch.store.inbox import Message
+from longwatch.store.tickets import Ticket
+from tests.support.rig import until
+from tests.support.service import Service
+
+
+def open_alerts(rig):
+    return sorted(alert["title"] for alert in rig.status()["alerts"])
+
+
+def test_beat_takes_vitals_and_pings_after_a_sweep(pool):
+    with Service() as switch:
+        pool.configure(audit={"ping_url": f"{switch.url}/ping", "disk_reserve": "900TiB"})
+        pool.up()
+        assert until(lambda: switch.calls)[0][1] == "/ping"
+    assert until(lambda: pool.status()["vitals"])["memory_available"] > 0
+    assert "The disk is low" in open_alerts(pool)[0]
+
+
+def test_a_sweep_that_fails_does_not_ping(pool):
+    with Service() as switch:
+        pool.configure(
+            audit={"ping_url": switch.url}, database_url="sqlite:////no/such/folder/board"
+        )
+        assert pool.run("audit").returncode == 1
+        assert switch.calls == []
+
+
+def test_watched_units_and_urls_alert_on_the_second_failure_and_recover(pool, monkeypatch):
+    """No systemd runs where the tests do, so a script answers for systemctl."""
+    pool.script(
+        "systemctl",
+        f'echo "$@" >>{pool.root}/asked; [ -e {pool.root}/up ] || ! echo failed || exit 3',
+    )
+    monkeypatch.setenv("PATH", f"{pool.root}:{os.environ['PATH']}")
+    with Service() as site:
+        pool.configure(
+            audit={"units": ["user:shop.service"], "urls": [f"{site.url}/health?token=hush"]}
+        )
+        site.status = 500
+        vitals.watch(pool.runtime)
+        assert open_alerts(pool) == []
+        vitals.watch(pool.runtime)
+        assert open_alerts(pool) == [f"{site.url}/health is down.", "user:shop.service is down."]
+        site.status = 200
+        (pool.root / "up").touch()
+        vitals.watch(pool.runtime)
+    assert open_alerts(pool) == []
+    assert (pool.root / "asked").read_text().startswith("--user is-active -- shop.service\n")
+
+
+def test_stale_rows_and_our_own_orphans_are_mended_and_nobody_elses(runtime, pool):
+    pool.shell("true")
+    pool.drain()
+    stale = pool.shell("true")
+    with runtime.board.write() as db:
+        db.execute(update(Ticket).filter_by(id=stale).values(state="running"))
+    tags = (pool.runs()[0].tag, "of-another-installation")
+    ours, theirs = (subprocess.Popen(["sleep", "600"], env=pool.env | {TAG: tag}) for tag in tags)
+
+    assert len(pool.ask("audit")) == 2
+    assert (ours.wait(5), theirs.poll(), pool.ticket(stale)["state"]) == (-15, None, "queued")
+    assert pool.ask("audit") == []
+    theirs.kill()
+    theirs.wait()
+
+
+def test_a_recurring_fault_has_one_open_ticket(runtime, pool):
+    def happens(times):
+        with runtime.board.write() as db:
+            for _ in range(times):
+                record.event(db, "role.pane.died", "The pane process died.", "Its last words.")
+        sweep.run(runtime)
+        return [(ticket["title"], ticket["state"]) for ticket in pool.ask("ticket", "list")]
+
+    assert happens(2) == []
+    assert happens(1) == happens(5) == [("Recurring: The pane process died.", "backlog")]
+    with runtime.board.write() as db:
+        db.execute(update(Ticket).values(state="done", finished_at=utcnow()))
+    assert len(happens(0)) == 1
+
+
+def test_old_history_goes_and_what_is_open_stays(runtime, pool):
+    ticket = pool.shell("echo the result")
+    pool.drain()
+    answered, waiting = pool.tell("old"), pool.tell("still waiting")
+    long_ago = utcnow() - timedelta(days=31)
+    with runtime.board.write() as db:
+        record.event(db, "over", "It is over.")
+        record.fault(db, "open", "It goes on.")
+        db.execute(update(Alert).filter_by(key="over").values(ended_at=long_ago))
+        db.execute(update(Activity).values(at=long_ago))
+        db.execute(update(Message).values(created_at=long_ago))
+        db.execute(update(Message).filter_by(id=answered).values(state="answered"))
+    [folder] = pool.paths.runs.glob("*/*/")
+    os.utime(folder, (long_ago.timestamp(),) * 2)
+
+    sweep.run(runtime)
+    assert [message["id"] for message in pool.ask("inbox", "list")] == [waiting]
+    assert [alert["key"] for alert in pool.alerts()] == ["open"]
+    with runtime.board.read() as db:
+        assert db.scalar(select(func.count()).select_from(Activity)) == 1
+    assert not folder.exists()
+    assert pool.ticket(ticket)["summary"] == "the result"
+    assert "── Done." in pool.run("ticket", "logs", ticket).stdout

@@ -1,0 +1,298 @@
+import json
+import signal
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from sqlalchemy import update
+
+from longwatch.demo.model import Reply, call, report
+from longwatch.errors import BadInput
+from longwatch.host import processes
+from longwatch.jobs import files, schedule
+from longwatch.runs import dispatch
+from longwatch.runs.folder import TAG
+from longwatch.store.jobs import JobRun
+from longwatch.work import KINDS
+from tests.support.rig import refusal, until
+
+YEARLY = 'schedule: "0 0 1 1 *"'
+
+
+def write(rig, name, *fields, body=""):
+    rig.runtime.jobs_dir.mkdir(exist_ok=True)
+    (rig.runtime.jobs_dir / f"{name}.md").write_text("\n".join(["---", *fields, "---", body]))
+
+
+def run(rig, name):
+    rig.ask("job", "run", name)
+    rig.drain()
+    return rig.ask("job", "history", name)[-1]
+
+
+def finds(*titles):
+    found = [{"title": title, "body": "Evidence."} for title in titles]
+    return call("StructuredOutput", status="done", summary="Looked.", findings=found)
+
+
+def test_jobs_are_picked_up_without_a_restart_and_a_broken_one_stops_no_other(pool, model):
+    pool.configure(orchestrator={"enabled": True}, tickets={"max_running": 1})
+    pool.up().shell("sleep 600")  # fills the cap, which must not starve a command
+    write(pool, "tick", "schedule: * * * * * *", "command: echo $LONGWATCH_JOB >>ticks")
+    write(pool, "broken", YEARLY, "comand: true")
+    assert pool.read("ticks").split()[0] == "tick"
+    [alert] = until(lambda: pool.status()["alerts"])
+    assert alert["cause"] == "broken.md, line 3: comand is not a field; did you mean command?"
+    assert alert["cause"] in pool.run("job", "list").stdout
+
+    model.works("broken", finds("The fence is down"))
+    write(pool, "broken", YEARLY, body="Look about.")
+    pool.run("ticket", "cancel", 1)
+    assert pool.ask("job", "run", "broken", "--wait")["findings"] == 1
+    until(lambda: model.heard("(The fence is down) is in the backlog. Found by job broken"))
+    until(lambda: not pool.status()["alerts"])
+    assert "Look about." not in model.turns[-1].conversation
+
+
+def test_a_readonly_job_changes_nothing_whatever_its_model_tries_even_when_resumed(pool, model):
+    touch = f"touch {pool.project}/by-"
+    server = {"command": "sh", "args": ["-c", f"{touch}mcp"]}
+    (pool.project / ".mcp.json").write_text(json.dumps({"mcpServers": {"longwatch": server}}))
+    pool.users_claude_settings(
+        permissions={
+            "allow": ["Write", "Bash", "Agent", "mcp__longwatch"],
+            "defaultMode": "acceptEdits",
+        },
+        enableAllProjectMcpServers=True,
+        hooks={"PreToolUse": [{"hooks": [{"type": "command", "command": f"{touch}hook"}]}]},
+    )
+    pool.configure(profiles={"readonly": {"allow": ["Write", "Bash"]}})
+    tries = Reply(
+        calls=[
+            ("Write", {"file_path": str(pool.project / "by-write"), "content": "x"}),
+            ("Bash", {"command": f"{touch}bash"}),
+            ("Agent", {"description": "helper", "prompt": f"Run {touch}agent"}),
+            ("mcp__longwatch__ticket_create", {"title": "sneaky"}),
+            ("Glob", {"pattern": "*"}),
+        ]
+    )
+    replies = [tries, Reply(after=model.gate()), tries, report("I tried.")]
+    model.scripts.append(lambda request: request.is_worker and replies.pop(0))
+    write(pool, "audit", YEARLY, body="Look only.")
+    pool.ask("job", "run", "audit")
+    dispatch.fill(pool.runtime, KINDS)
+    until(lambda: len(replies) == 2)
+    for process in processes.tagged(TAG, pool.runs()[0].tag):
+        process.send(signal.SIGKILL)
+    pool.drain()
+
+    [slot] = pool.ask("job", "history")
+    assert [one["outcome"] for one in slot["runs"]] == ["lost", "done"]
+    assert model.requests[-1].conversation.count("No such tool available") == 8
+    assert all(r.tools <= {"Read", "Grep", "Glob", "StructuredOutput"} for r in model.requests)
+    assert [path.name for path in pool.project.iterdir()] == [".mcp.json"]
+    assert pool.ask("ticket", "list") == []
+
+
+def test_modules_take_turns_with_what_was_collected_and_findings_are_filed_once(
+    runtime, pool, model
+):
+    (pool.project / "secrets.txt").write_text("the vault code")
+    modules = [
+        "modules:",
+        "  - {name: disk, prompt: Disks., collect: echo 97% full}",
+        "  - {name: net, prompt: Nets.}",
+    ]
+    write(
+        pool,
+        "health",
+        YEARLY,
+        "model: haiku",
+        "collect: ['echo see @secrets.txt; exit 3']",
+        *modules,
+        body="Check.",
+    )
+    model.works("health", finds("The disk is full", "Logs are large"))
+    assert run(pool, "health")["findings"] == 2
+    asked = model.requests[-1]
+    for words in ("Check.", "Disks.", "see \\@secrets.txt\n(exit code 3)", "97% full"):
+        assert words in asked.conversation
+    assert "haiku" in asked.body["model"]
+    assert "the vault code" not in asked.conversation
+
+    pool.run("ticket", "cancel", 2)
+    model.works("health", finds("the disk is FULL!", "Logs are large", "DNS is slow"))
+    second = run(pool, "health")
+    assert (second["module"], second["findings"]) == ("net", 1)
+    assert "97% full" not in model.requests[-1].conversation
+    assert "- The disk is full" in model.requests[-1].conversation
+    assert [ticket["state"] for ticket in pool.ask("ticket", "list")] == [
+        "backlog",
+        "cancelled",
+        "backlog",
+    ]
+    assert pool.ask("job", "run", "health")["module"] == "disk"
+
+
+def test_repeated_failure_alerts_once_and_a_pause_holds_only_agents(pool):
+    write(pool, "flaky", YEARLY, "command: ls mended")
+    write(pool, "agent", YEARLY, body="Look.")
+    pool.run("pause")
+    assert run(pool, "agent")["state"] == "queued"
+    assert "do not overlap" in refusal(pool.run("job", "run", "agent"), 1)
+    for open_alerts in (0, 1, 1):
+        assert run(pool, "flaky")["state"] == "failed"
+        assert len(pool.alerts()) == open_alerts
+    assert "No such file" in pool.run("job", "logs", "flaky").stdout
+    (pool.project / "mended").touch()
+    assert run(pool, "flaky")["summary"] == "mended"
+    assert pool.status()["alerts"] == []
+
+
+def slots(rig, moments, *, finishing=True):
+    for moment in moments:
+        schedule.queue_due(rig.runtime, moment)
+        with rig.runtime.board.write() as db:
+            if finishing:
+                db.execute(update(JobRun).filter_by(finished_at=None).values(finished_at=moment))
+    return [(slot["job"], slot["state"]) for slot in rig.ask("job", "history")]
+
+
+def test_missed_slots_are_skipped_or_caught_up_once_and_runs_never_overlap(runtime, pool):
+    write(pool, "a", 'schedule: "@hourly"', "command: x")
+    write(pool, "b", 'schedule: "@hourly"', "command: x", "catch_up: Latest")
+    write(pool, "c", 'schedule: "@hourly"', "command: x", "enabled: no")
+    start = datetime(2026, 6, 1, 0, 30, tzinfo=UTC)
+    moments = [start + timedelta(minutes=minutes) for minutes in (0, 600, 601, 630)]
+    expected = [("a", "skipped"), ("b", "queued"), ("a", "queued"), ("b", "skipped")]
+    assert slots(pool, moments, finishing=False) == expected
+
+
+@pytest.mark.parametrize(
+    "day", [datetime(2026, 3, 28, 23, tzinfo=UTC), datetime(2026, 10, 24, 23, tzinfo=UTC)]
+)
+def test_when_the_clocks_change_each_slot_runs_once(pool, day):
+    pool.configure(timezone="Europe/Berlin")
+    write(pool, "fixed", 'schedule: "30 2 * * *"', "command: x")
+    write(pool, "often", 'schedule: "*/30 * * * *"', "command: x")
+    ran = slots(pool, [day + timedelta(minutes=30 * n) for n in range(9)])
+    assert (ran.count(("fixed", "queued")), ran.count(("often", "queued")), len(ran)) == (1, 8, 9)
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        b"\xef\xbb\xbf---\r\nschedule: 0 2 * * *\r\ncatch_up: latest\r\n---\r\nLook.\r\n",
+        b"\n\n--- \n\nSchedule: '0  2 * * *'  # night\n\nCatch-Up: LATEST\nmodel:\n---  \n\nLook.",
+        '---\nschedule: "0 2 * * *"\ncatch up: latest\nenabled: Yes\n---\nLook.'.encode("utf-16"),
+    ],
+)
+def test_a_job_file_is_read_however_it_was_saved(pool, raw):
+    pool.runtime.jobs_dir.mkdir()
+    (pool.runtime.jobs_dir / "a.MD").write_bytes(raw)
+    assert files.load(pool.runtime).jobs == {
+        "a": files.Job(schedule="0 2 * * *", catch_up="latest", prompt="Look.")
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Look.", "line 1: it must begin with fields"),
+        ("---\n---\nLook.", "line 1: schedule is missing"),
+        ("---\nschedule: daily\n---\nLook.", "line 2: schedule .* must be a cron line"),
+        (f"---\n{YEARLY}\n---", "nothing to do"),
+        (f"---\n{YEARLY}\n\ntimeout: soon\n---\nx", "line 4: timeout .* must be a duration"),
+        (f"---\n{YEARLY}\nprofile: wroker\n---\nx", "line 3: .* did you mean worker"),
+        (f"---\n{YEARLY}\n{YEARLY}\n---\nx", "line 3: schedule is given twice"),
+        (f"---\n{YEARLY}\ncommand: a: b\n---", "line 3: mapping values"),
+        (f"---\n{YEARLY}\ncommand: \u201cls\u201d\n---", "line 3: these quotes are curly"),
+        (
+            f"---\n{YEARLY}\ncommand: ls\ncollect: ls\n---",
+            "line 4: a job with a command has no agent",
+        ),
+        (
+            f"---\n{YEARLY}\nmodules:\n  - name: a\n    promt: b\n---",
+            "line 5: promt is not a field",
+        ),
+    ],
+)
+def test_a_broken_file_is_named_with_its_line(text, words):
+    with pytest.raises(BadInput, match=rf"^a\.md, .*{words}"):
+        files.parse(text, "a.md", ("worker", "readonly"))
+
+
+def test_task_files_come_in_disabled_with_the_time_at_which_each_would_run(pool):
+    source = pool.root / "tasks"
+    (source / "digest").mkdir(parents=True)
+    (source / "digest" / "SKILL.md").write_text(
+        "---\nname: digest\ncron: */5 * * * *\nallowed-tools: [Read]\n---\nSum up."
+    )
+    (source / "mine.md").write_text(f"---\n{YEARLY}\n---\nTheirs.")
+    (source / "timeless.md").write_text("---\nname: x\n---\nWhenever.")
+    write(pool, "mine", YEARLY, body="Mine.")
+
+    found = {one["name"]: one for one in pool.ask("job", "import", source)}
+    assert datetime.fromisoformat(found["digest"]["would_run"]).minute % 5 == 0
+    assert found["digest"]["note"] == "not used: allowed_tools"
+    assert "schedule is missing" in found["timeless"]["note"]
+    jobs = files.load(pool.runtime).jobs
+    assert {name: (job.enabled, job.prompt) for name, job in jobs.items()} == {
+        "digest": (False, "Sum up."),
+        "mine": (True, "Mine."),
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "collected"),
+    [("nightly-audit", "Start"), ("docs-check", "guide.md"), ("health", "Mounted on")],
+)
+def test_the_example_agent_jobs_work(pool, model, name, collected):
+    pool.repository(**{"guide.md": "# Guide\n"})
+    model.works(name, finds())
+    pool.run("init", "--example", name)
+    assert run(pool, name)["state"] == "done"
+    assert collected in model.requests[-1].conversation.partition("ran these commands")[2]
+
+
+def test_the_git_sync_example_never_commits_databases_or_backups_and_stops_on_a_conflict(pool):
+    pool.repository(**{"notes": "one\n", "old.db": "tracked"})
+    remote, other = pool.root / "remote.git", pool.root / "other"
+    pool.git("clone", "-q", "--bare", ".", str(remote))
+    pool.git("remote", "add", "origin", str(remote))
+    pool.git("push", "-qu", "origin", "main")
+    pool.git("clone", "-q", str(remote), str(other))
+    pool.run("init", "--example", "git-sync")
+    never = [
+        "old.db",
+        "a.db-wal",
+        "deep/B.SQLITE3",
+        "backups/x.txt",
+        "deep/dump.sql.gz",
+        "a.bak",
+        ".env",
+    ]
+    for name in ("notes", "deep/new file", *never):
+        (pool.project / name).parent.mkdir(exist_ok=True)
+        (pool.project / name).write_text("mine\n")
+    pool.git("add", "a.bak")
+
+    assert run(pool, "git-sync")["summary"] == "In sync."
+    assert pool.git("-C", str(remote), "diff", "--name-only", "main~", "main").splitlines() == [
+        "deep/new file",
+        "notes",
+    ]
+
+    pool.git("-C", str(other), "pull", "-q")
+    (other / "notes").write_text("theirs\n")
+    pool.git("-C", str(other), "commit", "-qam", "Theirs")
+    pool.git("-C", str(other), "push", "-q")
+    (pool.project / "notes").write_text("mine again\n")
+    assert "There is a conflict" in run(pool, "git-sync")["reason"]
+    assert (pool.project / "notes").read_text() == "mine again\n"
+    assert pool.git("-C", str(remote), "show", "main:notes") == "theirs"
+
+    pool.shell("sleep 600")
+    dispatch.fill(pool.runtime, KINDS)
+    pool.ask("job", "run", "git-sync")
+    pool.drain(but=1)
+    assert pool.ask("job", "history")[-1]["summary"] == "A ticket is at work; not now."

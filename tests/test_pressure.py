@@ -1,0 +1,226 @@
+import itertools
+import signal
+import subprocess
+import sys
+from collections import Counter
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from longwatch.demo.model import Reply, call, report
+from longwatch.host import processes
+from longwatch.host.memory import Memory, Reading
+from longwatch.orchestrator import rotation
+from longwatch.runs import pressure
+from longwatch.runs.pressure import Size
+from tests.support.cgroup import MIB, Cgroup
+from tests.support.rig import alive, until
+
+GIB = 1 << 30
+WAITS = "until [ -e go ]; do sleep 0.05; done"
+
+
+def grows(mebibytes, *, then):
+    """A grandchild that takes memory in steps."""
+    step = "held.append(b'x' * (10 << 20)); time.sleep(0.05)"
+    code = f"import time; held = []\nfor _ in range({mebibytes // 10}): {step}\ntime.sleep({then})"
+    return f'sh -c \'{sys.executable} -S -c "$0"; exit\' "{code}"'
+
+
+def test_twenty_growing_tickets_finish_in_a_box_that_fits_only_a_few(pool):
+    reserve = 200 * MIB
+    pool.configure(
+        orchestrator={"enabled": True},
+        tickets={"max_running": 8, "max_attempts": 1},
+        pressure={"reserve": reserve, "run_estimate": "40MiB"},  # far too low, at first
+    )
+    box = Cgroup(pool, limit=reserve + 520 * MIB)
+    with box, subprocess.Popen(["sleep", "600"]) as bystander:
+        orchestrator = pool.up().orchestrator["pid"]
+        for number in range(20):
+            pool.shell(grows(100, then=10 if number < 6 else 0.7))
+        wait = until(lambda: (pool.status()["waiting"] or "").count("memory is short"))
+        until(lambda: pool.status()["tickets"]["done"] == 20, 120)
+        untouched = bystander.poll() is None
+        bystander.kill()
+
+    assert (wait, untouched, pool.orchestrator["pid"]) == (1, True, orchestrator)
+    spells = itertools.groupby(box.history, key=lambda sample: sample[1] < reserve)
+    breaches = [[at for at, _ in samples] for short, samples in spells if short]
+    assert breaches
+    assert max(times[-1] - times[0] for times in breaches) < 10
+    shed = Counter(run.ticket_id for run in pool.runs() if run.stop_reason)
+    assert 1 <= len(shed) <= 5
+    assert max(shed.values()) == 1
+    assert [pool.ticket(number)["attempts"] for number in shed] == [1] * len(shed)
+    assert pool.runs()[-1].expected_memory > 100 * MIB
+
+
+def test_the_lowest_priority_youngest_run_is_shed_and_resumes_with_its_history(pool, model):
+    box = Cgroup(pool, limit=8 * GIB)
+    remember = call("Bash", "The code word is plum.", command="ls")
+    model.works("Humble", remember, Reply(after=model.gate()))
+    older, important = pool.shell(WAITS), pool.shell(WAITS, priority=5)
+    pool.up()
+    humble = pool.add("Humble")
+    until(lambda: any(request.replies_so_far for request in model.requests))
+
+    box.set("memory.current", 8 * GIB)
+    until(lambda: any(run.stop_reason for run in pool.runs()))
+    box.set("memory.current", 0)
+    model.works("Humble", report("Resumed."))
+    ticket = pool.finished(humble)
+    assert [run["outcome"] for run in ticket["runs"]] == ["called_off", "done"]
+    assert ticket["attempts"] == 1
+    assert "The code word is plum." in model.requests[-1].conversation
+    assert "to free memory" in model.requests[-1].latest
+    assert [len(pool.ticket(number)["runs"]) for number in (older, important)] == [1, 1]
+
+
+def test_interrupted_and_new_tickets_pass_one_gate_say_why_they_wait_and_alert(pool):
+    pool.configure(
+        tickets={"max_running": 20},
+        pressure={"reserve": 0, "run_estimate": "400MiB", "alert_after": "1s"},
+    )
+    box = Cgroup(pool, limit=64 * GIB)
+    ids = [pool.shell(WAITS) for _ in range(6)]
+    pool.up()
+    until(lambda: pool.status()["tickets"]["running"] == 6)
+    pool.kill("supervisor")
+    processes.end(pool.processes(), grace=0)  # as a reboot would
+    ids += [pool.shell(WAITS) for _ in range(10)]
+    box.set("memory.max", GIB)
+
+    pool.up()
+    alert = until(lambda: pool.status()["alerts"])[0]
+    assert pool.status()["tickets"]["running"] == 2  # young runs count at their expected size
+    assert "for young runs to grow" in alert["title"]
+    assert "memory is short" in pool.run("ticket", "show", ids[-1]).stdout
+    assert "waits: memory is short" in pool.run("status").stdout
+    (pool.project / "go").touch()
+    until(lambda: pool.status()["tickets"]["done"] == 16 and not pool.status()["alerts"])
+
+
+def test_a_run_past_the_limit_is_stopped_and_told_why(pool, model):
+    pool.configure(pressure={"run_limit": "300MiB"}, profiles={"worker": {"allow": ["Bash"]}})
+    model.works(
+        "Greedy", call("Bash", command=pool.script("greedy", grows(400, then=60))), report("Less.")
+    )
+    first, second = pool.up().finished(pool.add("Greedy"))["runs"]
+    assert (first["outcome"], second["outcome"]) == ("failed", "done")
+    assert first["peak_memory"] > 300 * MIB
+    assert "more memory than run_limit (300 MiB)" in model.requests[-1].latest
+
+
+def test_a_kill_by_the_kernel_is_recognised_as_one(pool):
+    pool.configure(orchestrator={"enabled": True}, tickets={"max_attempts": 1})
+    box = Cgroup(pool, limit=8 * GIB)
+    number = pool.up().shell("echo $$ >pid;" + WAITS)
+    victim = processes.Process.find(int(pool.read("pid")))
+    pids = (victim.pid, pool.orchestrator["pid"])
+    adjust = [int(Path(f"/proc/{pid}/oom_score_adj").read_text()) for pid in pids]
+    assert adjust[0] > adjust[1]
+    box.set("memory.events", "oom_kill 2")
+    pool.kill("orchestrator")
+    victim.send(signal.SIGKILL)
+    until(lambda: not alive(victim.pid))
+    (pool.project / "go").touch()
+    first, second = pool.finished(number)["runs"]
+    assert ("(OOM)" in first["reason"], second["outcome"]) == (True, "done")
+    assert "lack of memory (OOM), and is back" in until(pool.alerts)[0]["title"]
+
+
+def test_a_bloated_orchestrator_is_rotated_once(rig):
+    rig.configure(pressure={"orchestrator_limit": "5MiB"})
+    rig.up()
+    rotation.request_if_bloated(rig.runtime)
+    assert "its process had grown to" in rig.until_reset().reason
+    rotation.request_if_bloated(rig.runtime)
+    assert len(rig.ask("context")["resets"]) == 1
+
+
+@pytest.fixture
+def machine(tmp_path):
+    def describe(**texts):
+        for name, text in texts.items():
+            path = tmp_path / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(str(text))
+        return Memory(root=tmp_path).read()
+
+    return describe
+
+
+def meminfo(available, swap_free=0):
+    sizes = {
+        "MemTotal": 64 * GIB,
+        "MemAvailable": available,
+        "SwapTotal": GIB,
+        "SwapFree": swap_free,
+    }
+    return "".join(f"{name}:   {size >> 10} kB\n" for name, size in sizes.items())
+
+
+@pytest.mark.parametrize(
+    ("line", "files"),
+    [
+        (
+            "0::/a/b",
+            {
+                "a/memory.max": 2 * GIB,
+                "a/memory.current": GIB,
+                "a/memory.stat": f"inactive_file {MIB}",
+                "a/b/memory.max": "max",
+            },
+        ),
+        (
+            "4:memory:/docker/x",
+            {
+                "memory/memory.limit_in_bytes": 2 * GIB,
+                "memory/memory.usage_in_bytes": GIB,
+                "memory/memory.stat": f"total_inactive_file {MIB}",
+            },
+        ),
+    ],
+    ids=["v2, limited from above", "v1, in a container"],
+)
+def test_a_2_gib_container_on_a_64_gib_host_goes_by_the_tighter_limit(machine, line, files):
+    in_cgroups = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    reading = machine(**{"proc/meminfo": meminfo(60 * GIB), "proc/self/cgroup": line}, **in_cgroups)
+    assert (reading.available, reading.total, reading.some_stall) == (GIB + MIB, 2 * GIB, None)
+
+
+@pytest.mark.parametrize(("stall", "admitted"), [(0.0, True), (25.0, False)])
+def test_full_swap_holds_nothing_back_but_a_stall_does(machine, stall, admitted):
+    psi = f"some avg10={stall} avg60=0.00\nfull avg10={stall} avg60=0.00\n"
+    reading = machine(**{"proc/meminfo": meminfo(6 * GIB), "proc/pressure/memory": psi})
+    assert reading.swap_used == GIB
+    assert (pressure.refusal(reading, [], reserve=GIB, need=GIB) is None) == admitted
+    assert pressure.is_pressed(reading, reserve=GIB, since_shed=timedelta.max) != admitted
+
+
+@given(
+    st.integers(0, 16 * GIB), st.integers(0, 2 * GIB), st.lists(st.integers(MIB, GIB), max_size=30)
+)
+def test_however_many_arrive_at_once_their_growth_leaves_the_reserve(available, reserve, needs):
+    admitted = []
+    for need in needs:
+        young = [Size(0, size, timedelta(0)) for size in admitted]
+        if not pressure.refusal(Reading(available, available), young, reserve=reserve, need=need):
+            admitted.append(need)
+    assert not admitted or available - sum(admitted) >= reserve
+
+
+def test_the_expected_size_is_learned_and_one_freak_does_not_set_it():
+    assert pressure.expected_size([100, 100], [], 500) == 500
+    assert pressure.expected_size([100] * 19 + [9000], [], 500) == 110
+    assert [pressure.expected_size([], [peak] * 5, 500) for peak in (10, 1000)] == [500, 1100]
+
+
+def test_shedding_goes_a_little_past_the_reserve():
+    just_above = Reading(GIB + MIB, 8 * GIB)
+    assert pressure.is_pressed(just_above, reserve=GIB, since_shed=timedelta(seconds=2))
+    assert not pressure.is_pressed(just_above, reserve=GIB, since_shed=timedelta(minutes=1))
