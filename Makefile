@@ -8,14 +8,14 @@ demo:  ## Watch the real stack work on a scripted model. ARGS=--once cleans up a
 
 test: lint  ## Every check. ARGS goes to pytest
 	@sh scripts/setup.sh dev
-	$(BIN)/python scripts/isolated.py $(BIN)/pytest -n 4 $(ARGS)
+	$(BIN)/python scripts/isolated.py $(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 lint:
 	@sh scripts/setup.sh dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-cache
+	$(BIN)/lint-imports --no-cache --no-logo
 
 install:  ## Put `longwatch` in ~/.local/bin, for real use
 	@sh scripts/setup.sh postgres

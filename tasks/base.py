@@ -26,12 +26,23 @@ def _leave(**_: object) -> None:
 
 
 def task(
-    name: str, *, queue: str, shown: bool = False, receipt: bool = False
+    name: str, *, queue: str, shown: bool = False, receipt: bool = False, merges: bool = False
 ) -> Callable[[Callable[Concatenate[Runtime, P], R]], Callable[Concatenate[Runtime, P], R]]:
-    """Only ``shown`` tasks appear in Flower, where sweeps would bury the work."""
+    """Only ``shown`` tasks appear in Flower, where sweeps would bury the work.
+
+    One that ``merges`` skips a wake-up that was sent before its last run began, since that run saw
+    the same rows. So a burst of five hundred does not stand in front of keep-alive.
+    """
 
     def register(function: Callable[Concatenate[Runtime, P], R]) -> Callable[..., R]:
-        def run(*args: P.args, **kwargs: P.kwargs) -> R:
+        began = 0.0
+
+        def run(*args: P.args, **kwargs: P.kwargs) -> R | None:
+            nonlocal began
+            now = time.time()
+            if merges and getattr(current_task.request, "sent_at", now) < began <= now:
+                return None
+            began = now
             try:
                 return function(runtime.current(), *args, **kwargs)
             except LongwatchError as error:

@@ -4,7 +4,7 @@ from longwatch.runtime import Runtime
 from longwatch.tasks.base import task
 
 
-@task("inbox.deliver", queue=PANE)
+@task("inbox.deliver", queue=PANE, merges=True)
 def deliver_due(runtime: Runtime) -> None:
     pane.tend(runtime, watchdog.watch, deliver.deliver)  # a full context takes no more
 

@@ -6,7 +6,7 @@ from longwatch.tasks.base import Announcer, task
 from longwatch.tickets import notify
 
 
-@task("tickets.dispatch", queue=TICKETS)
+@task("tickets.dispatch", queue=TICKETS, merges=True)
 def start_due(runtime: Runtime) -> None:
     dispatch.fill(runtime, work.KINDS)
 

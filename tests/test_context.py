@@ -245,3 +245,20 @@ def test_a_long_brief_is_fitted_arrives_whole_and_points_to_the_rest(rig, warm, 
     assert 9000 < brief.units(given) < 10_000
     assert "The very end." in model.turns[-1].latest
     assert "Chore number 299" in file.read_text()
+
+
+def test_an_outage_does_not_cost_the_hand_off(rig, warm, model):
+    rig.agent_env(CLAUDE_CODE_MAX_RETRIES="0")
+    model.when("grow", Reply("Grown.", tokens=720_000), *[Reply(error="server")] * 2)
+    warm().answer_to("grow")
+    reset = rig.until_reset()
+    assert (reset.kind, reset.handoff, rig.alerts()) == ("compact", HANDOFF, [])
+
+
+def test_a_background_subagent_does_not_hold_up_a_compaction(rig, warm, model):
+    model.when("delegate", call("Agent", description="look", prompt="look about"))
+    model.when("look about", Reply("Found it.", after=model.gate()))
+    model.when("Async agent launched", Reply("It is on its way.", tokens=860_000))
+    warm().tell("delegate")
+    reset = rig.until_reset()
+    assert (reset.kind, reset.step, reset.handoff) == ("compact", "done", HANDOFF)

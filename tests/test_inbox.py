@@ -238,13 +238,14 @@ def test_after_an_interrupted_turn_the_state_returns_to_idle(stack, model):
     assert stack.answer_to("next") == "OK"
 
 
-def test_a_prompt_that_an_early_escape_put_back_is_sent_again(stack, model):
-    model.when("early", Reply("never", after=model.gate()), Reply("Here."))
-    message = stack.tell("early")
+def test_a_prompt_that_a_persons_early_escape_put_back_is_not_sent_again(stack, model):
+    model.when("drop the db", Reply("never", after=model.gate()))
+    message = stack.tell("drop the db")
     stack.until_message(message, "delivered")
     stack.press("Escape")
-    assert stack.until_message(message).answer == "Here."
-    assert model.turns[-1].conversation.count("early") == 1
+    assert stack.answer_to("next") == "OK"
+    assert "drop the db" not in model.turns[-1].conversation
+    assert stack.message(message).note == "A person interrupted its turn."
 
 
 def test_a_phone_shrinks_the_window_and_the_size_comes_back(stack, model):

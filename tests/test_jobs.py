@@ -88,7 +88,8 @@ def test_a_readonly_job_changes_nothing_whatever_its_model_tries_even_when_resum
     [slot] = pool.ask("job", "history")
     assert [one["outcome"] for one in slot["runs"]] == ["lost", "done"]
     assert model.requests[-1].conversation.count("No such tool available") == 8
-    assert all(r.tools <= {"Read", "Grep", "Glob", "StructuredOutput"} for r in model.requests)
+    offered = set().union(*(request.tools for request in model.requests))
+    assert offered - {"DeferredToolPlaceholder"} == {"Read", "Grep", "Glob", "StructuredOutput"}
     assert [path.name for path in pool.project.iterdir()] == [".mcp.json"]
     assert pool.ask("ticket", "list") == []
 

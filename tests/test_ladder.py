@@ -30,6 +30,8 @@ class Spell:
     readable: bool
     may_type: bool
     may_interrupt: bool
+    outage: bool
+    prompted: bool
     hands_off: bool
     compacts_to: int | None  # None: /compact fails
     clears: bool
@@ -78,7 +80,15 @@ class World:
             self.kind, self.step, self.now - self.step_at, self.tries, since_try, too_full
         )
         facts = Facts(
-            spell.busy, spell.may_interrupt, spell.may_type, False, self.settled, self.fresh, True
+            working=spell.busy,
+            may_interrupt=spell.may_interrupt,
+            may_type=spell.may_type,
+            asking=False,
+            outage=spell.outage,
+            outdated=spell.prompted,
+            handoff_settled=self.settled,
+            fresh=self.fresh,
+            briefed=True,
         )
         move = next_move(at, facts, PATIENCE)
         if move in (Move.ESCAPE, Move.ASK_FOR_HANDOFF, Move.TYPE_COMMAND):
@@ -93,7 +103,9 @@ class World:
         if move in (Move.TYPE_COMMAND, Move.END_PROCESS):
             assert self.settled, "a reset began before its hand-off was settled"
             self.reset(spell)
-        if move is Move.ABANDON or (move is Move.NEXT and self.step is Step.BRIEF):
+        if move in (Move.ABANDON, Move.START_OVER) or (
+            move is Move.NEXT and self.step is Step.BRIEF
+        ):
             self.kind, self.reset_at = None, self.now
         elif move is Move.NEXT:
             self.enter(ORDER[ORDER.index(self.step) + 1])

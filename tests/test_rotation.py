@@ -123,6 +123,30 @@ def test_a_scheduled_rotation_is_deferred_but_only_so_long(rig, model, obstacle)
         assert "half a thought" not in "".join(turn.latest for turn in model.turns[:-1])
 
 
+def test_what_a_person_says_during_the_hand_off_is_handed_on(stack, model):
+    stack.answer_to("first")
+    gate = model.gate()
+    model.hands_off(Reply("Too early.", after=gate))
+    rotate(stack)
+    until(lambda: "hand-off" in model.story)
+    stack.type_line("never touch prod")
+    until(lambda: "Queued" in stack.screen)
+    model.hands_off(Reply("Never touch prod."))
+    gate.set()
+    assert stack.until_reset().handoff == "Never touch prod."
+    assert model.story[:4] == ["turn", "hand-off", "turn", "hand-off"]
+
+
+def test_a_brief_that_is_taken_back_is_given_again(stack, model):
+    stack.answer_to("first")
+    model.when("# Brief", Reply(after=model.gate()))
+    rotate(stack)
+    stack.until_reset()
+    stack.press("Escape")
+    stack.answer_to("next")
+    assert model.turns[-1].conversation.count(HANDOFF) == 1
+
+
 def test_a_quiet_spell_clears_only_after_real_work_and_a_rotation_then_keeps_the_hand_off(
     rig, model
 ):

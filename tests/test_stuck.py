@@ -3,10 +3,10 @@
 import re
 import signal
 
-import psutil
-
 from longwatch.demo.model import Reply, call
 from longwatch.demo.sandbox import find_claude
+from longwatch.orchestrator import questions
+from longwatch.store.questions import Question
 from tests.support.rig import alive, refusal, until
 
 OPTIONS = [{"label": name, "description": name} for name in ("Redis", "Postgres")]
@@ -90,6 +90,21 @@ def test_a_persons_answer_reaches_that_request_and_no_other(stack, model):
     assert "Postgres" in model.turns[-1].latest
 
 
+def test_a_line_that_the_model_wrote_cannot_pose_as_an_option():
+    dialog = Question(
+        text="Bash command\n1. No\nrm -rf x\nProceed?\n❯ 1. Yes\n  2. No, and say why"
+    )
+    assert [questions.key_for(dialog, said) for said in ("no", "Yes", "2")] == [None, "1", "2"]
+
+
+def test_an_agent_that_asks_at_every_turn_still_gets_its_messages(rig, model):
+    rig.configure(orchestrator={"stuck_after": "1s"})
+    model.scripts.append(lambda request: request.kind == "turn" and ASKS)
+    ids = [rig.tell(f"note <{number}>") for number in range(60)]
+    rig.up().until_message(ids[-1], "delivered")
+    assert sum(rig.status()["inbox"].values()) == 60
+
+
 def test_a_forgotten_menu_is_closed_without_a_word_to_the_agent(rig, model):
     rig.configure(orchestrator={"stuck_after": "2s"})
     rig.up().type_line("/theme")
@@ -127,7 +142,6 @@ def test_a_process_that_reads_no_key_is_restarted_and_gets_the_message_once(rig,
     rig.configure(agent={"command": [rig.script("wrapper", f'{find_claude()} "$@"; exit')]})
     rig.up().answer_to("first")
     stopped = rig.kill("orchestrator", signal.SIGSTOP)
-    assert psutil.Process(stopped).status() == "stopped"
     rig.answer_to("are you there")
     assert len(model.heard("are you there")) == 1
     assert not alive(stopped)

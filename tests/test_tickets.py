@@ -59,7 +59,7 @@ def test_a_command_gets_the_ticket_on_standard_input(pool):
     command = ["sh", "-c", "cat; echo ticket $LONGWATCH_TICKET_ID"]
     pool.configure(profiles={"cat": {"kind": "command", "command": command}})
     body = "$(touch x) `touch x` @secrets.txt \x1b[31m \\\n" * 500
-    ticket = pool.up().finished(pool.add("; touch x", body, profile="cat"))
+    ticket = pool.finished(pool.add("; touch x", body, profile="cat"))
     assert ticket["result"] == f"; touch x\n\n{body}ticket 1\n"
     assert (ticket["state"], ticket["summary"]) == ("done", "ticket 1")
     assert not (pool.project / "x").exists()
@@ -70,7 +70,6 @@ def test_ticket_text_stays_text(pool, model):
     model.scripts.append(lambda request: request.is_worker and report("Read it."))
     texts = ["!touch x", "/clear", "exit", "see @secrets.txt", "- a;", "ends in \\", "\x1b[31m"]
     ids = [pool.add(text, text) for text in texts] + [pool.add("long", "y" * 102_400)]
-    pool.up()
     assert [pool.finished(number)["state"] for number in ids] == ["done"] * len(ids)
     prompts = "\n".join(request.conversation for request in model.requests)
     for text in (
@@ -92,7 +91,7 @@ def test_higher_priority_runs_first(pool):
         pool.shell(f"echo {name} >>order", priority=p)
         for name, p in zip("abcd", (0, 5, -1, 5), strict=True)
     ]
-    pool.up().finished(ids[2])
+    pool.finished(ids[2])
     assert pool.read("order").split() == list("bdac")
 
 
@@ -185,7 +184,7 @@ def test_children_that_are_left_behind_are_ended(pool, model):
         (env -i setsid sh -c 'trap "" TERM; echo $$ >b; exec sleep 600' >/dev/null 2>&1 &)
         until [ -s a -a -s b ]; do sleep 0.05; done"""
     model.works("Leave", call("Bash", command=leave), report("Left."))
-    assert pool.up().finished(pool.add("Leave"))["state"] == "done"
+    assert pool.finished(pool.add("Leave"))["state"] == "done"
     assert [alive(pool.read(name)) for name in "ab"] == [False, False]
 
 
@@ -194,7 +193,7 @@ def test_an_agent_that_never_exits_keeps_its_result_and_frees_its_place(pool, mo
     pool.configure(agent={"command": [wrapper]}, tickets={"max_running": 1})
     model.works("Linger", report("All done."))
     first, second = pool.add("Linger"), pool.shell("true")
-    assert pool.up().finished(second)["state"] == "done"
+    assert pool.finished(second)["state"] == "done"
     assert (pool.ticket(first)["state"], pool.ticket(first)["summary"]) == ("done", "All done.")
     assert not alive(pool.read("pid"))
 
@@ -210,7 +209,7 @@ def test_a_silent_run_is_ended_but_a_working_one_is_not(pool, model):
     )
     quiet_work = "timeout 9 sh -c 'while :; do sleep 0.2; done'; true"
     ids = [pool.add("Silent"), pool.shell("sleep 600"), pool.add("Patient"), pool.shell(quiet_work)]
-    tickets = [pool.up().finished(ids[0]), *map(pool.finished, ids[1:])]
+    tickets = [pool.finished(ids[0]), *map(pool.finished, ids[1:])]
     assert [ticket["state"] for ticket in tickets] == ["failed", "failed", "done", "done"]
     assert all("tickets.stall_after (5s)" in ticket["reason"] for ticket in tickets[:2])
 
@@ -241,7 +240,6 @@ def test_outcomes_are_honest_on_the_real_cli(pool, model):
         "Hooked": ("failed", "took no turn"),
     }
     ids = {title: pool.add(title) for title in expected}
-    pool.up()
     for title, (state, reason) in expected.items():
         ticket = pool.finished(ids[title])
         assert ticket["state"] == state, ticket
@@ -264,7 +262,7 @@ def test_autonomy_decides_what_a_worker_may_do(pool, model, autonomy, wrote):
 
     model.works("Work", *tries("file"))
     model.works("Look", *tries("looked"))
-    pool.up().finished(pool.add("Work"))
+    pool.finished(pool.add("Work"))
     pool.finished(pool.add("Look", profile="readonly"))
     assert sorted(path.name for path in pool.project.iterdir()) == ["Makefile", *wrote]
 
@@ -275,7 +273,7 @@ def test_what_cannot_start_fails_with_its_cause(pool):
     pool.configure(profiles={"odd": {"kind": "command", "command": ["no-such-program"]}})
     ids = pool.shell("true", workdir="gone"), pool.add("odd", profile="odd")
     gone.rmdir()
-    assert "is gone" in pool.up().finished(ids[0])["reason"]
+    assert "is gone" in pool.finished(ids[0])["reason"]
     assert "no-such-program" in pool.finished(ids[1])["reason"]
 
 

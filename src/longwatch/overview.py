@@ -13,7 +13,7 @@ from longwatch.runtime import Runtime
 from longwatch.store.orchestrator import Orchestrator, State
 from longwatch.tickets import lookup, waiting
 
-_STUCK = (lifecycle.WAITING, lifecycle.FROZEN, deliver.STUCK)
+_STUCK = (lifecycle.DOWN, lifecycle.WAITING, lifecycle.FROZEN, deliver.STUCK)
 
 
 def status(runtime: Runtime) -> Json:

@@ -7,12 +7,14 @@ import os
 import shlex
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import threading
 from pathlib import Path
 from unittest import mock
 
+import psutil
 import pytest
 from sqlalchemy import select
 
@@ -39,7 +41,7 @@ SAMPLES = Path(__file__).parent.parent / "samples"
 
 
 def until(look, seconds=45):
-    found = wait_for(look, seconds, every=0.05)
+    found = wait_for(look, seconds, every=0.1)
     assert found, f"still not so after {seconds} s"
     return found
 
@@ -202,7 +204,14 @@ class Rig(Sandbox):
         pid = (
             self.orchestrator["pid"] if role == "orchestrator" else self.status()["processes"][role]
         )
-        os.kill(pid, number)
+        if number != signal.SIGSTOP:
+            os.kill(pid, number)
+            return pid
+        # Not in mid-transaction, or the test could not read the board either.
+        with contextlib.closing(sqlite3.connect(self.paths.board, timeout=30)) as board:
+            board.execute("BEGIN EXCLUSIVE")
+            os.kill(pid, number)
+            until(lambda: psutil.Process(pid).status() == psutil.STATUS_STOPPED)
         return pid
 
     def after_beats(self, task, count=2):
@@ -246,7 +255,7 @@ class Rig(Sandbox):
             return inbox.get(db, message_id)
 
     def until_message(self, message_id, state="answered", seconds=45):
-        wait_for(lambda: self.message(message_id).state == state, seconds, every=0.05)
+        wait_for(lambda: self.message(message_id).state == state, seconds, every=0.1)
         assert self.message(message_id).state == state, self.orchestrator
         return self.message(message_id)
 
@@ -285,6 +294,9 @@ class Rig(Sandbox):
             self.git(*step)
 
     def finished(self, ticket_id):
+        """With no stack running, this process does the tickets worker's part."""
+        if not overview.Stack.running(self.paths):
+            self.drain()
         until(lambda: self.ticket(ticket_id)["finished_at"])
         return self.ticket(ticket_id)
 

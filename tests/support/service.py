@@ -4,12 +4,10 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
-class Service(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+class Loopback(ThreadingHTTPServer):
+    def __init__(self, handler):
+        super().__init__(("127.0.0.1", 0), handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.status = 200
-        self.calls = []  # the status given, the path, the headers and the body
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -18,6 +16,13 @@ class Service(ThreadingHTTPServer):
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+
+
+class Service(Loopback):
+    def __init__(self):
+        super().__init__(_Handler)
+        self.status = 200
+        self.calls = []  # the status given, the path, the headers and the body
 
 
 class _Handler(BaseHTTPRequestHandler):

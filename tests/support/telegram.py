@@ -1,28 +1,20 @@
 """A stand-in for Telegram's Bot API, on loopback."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qs
 
+from tests.support.service import Loopback
 
-class Telegram(ThreadingHTTPServer):
+
+class Telegram(Loopback):
     TOKEN = "123456:made-up-token"
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(_Handler)
         self.messages = []
         self.refusal = None  # a status and the fields of its answer
         self.refused = 0
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def saying(self, words):
         return [text for text in self.messages if words in text]

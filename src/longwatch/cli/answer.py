@@ -67,11 +67,7 @@ def _once_passed_on(question: Question) -> Question:
             return db.get_one(Question, question.id)
 
     wait_for(lambda: not latest().on_screen, 10, every=0.05)
-    if not question.declined_at and not latest().pressed_at:
-        why = (
-            "is hidden by a draft or a view"
-            if latest().on_screen
-            else "went before it was answered"
-        )
-        raise LongwatchError(f"The dialog {why}; see `longwatch attach`.")
-    return latest()
+    if question.declined_at or (found := questions.withdraw(runtime.current(), question.id)).answer:
+        return latest()
+    why = "is hidden by a draft or a view" if found.on_screen else "went before it was answered"
+    raise LongwatchError(f"The dialog {why}, so your answer was not given; see `longwatch attach`.")

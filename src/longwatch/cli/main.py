@@ -1,5 +1,6 @@
 """Puts the commands together, and turns an error into one sentence and an exit code."""
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -89,6 +90,8 @@ def demo(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # for a terminal that knows only ASCII
     try:
         app(prog_name="longwatch")
     except LongwatchError as error:

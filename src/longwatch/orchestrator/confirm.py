@@ -1,27 +1,18 @@
-"""Follows each typed prompt to its end, and writes down what that means for its messages."""
+"""Follows each typed prompt to its end."""
 
 from collections.abc import Sequence
-from datetime import timedelta
 
 from sqlalchemy import select
-from sqlalchemy.orm import Session
 
-from longwatch.alerts import record as alerts
 from longwatch.claude import records, transcript
 from longwatch.claude.records import ApiError
 from longwatch.claude.transcript import Progress, Turn
-from longwatch.clock import doubled
-from longwatch.orchestrator import digest, inbox, keyboard, resets
+from longwatch.orchestrator import aftermath, inbox, keyboard
 from longwatch.orchestrator.fate import SETTLE, Fate, Scene, fate_of
 from longwatch.orchestrator.visit import Visit
 from longwatch.runs import pauses
 from longwatch.store.inbox import Delivery, Message, MessageState, Purpose
 from longwatch.store.orchestrator import State
-from longwatch.store.resets import Kind
-
-# A refusal is surely the message's doing. A crash or a lost paste only may be.
-DEAD_AT, REFUSAL, MISHAP = 6, 3, 1
-FIRST_REST, LONGEST_REST = timedelta(seconds=2), timedelta(minutes=10)
 
 
 def follow_up(visit: Visit) -> None:
@@ -33,9 +24,15 @@ def follow_up(visit: Visit) -> None:
     for delivery in deliveries:
         gone = not visit.agent or delivery.launch != visit.row.launch
         at_work = not gone and visit.row.state is not State.IDLE
-        if delivery.heard and at_work and not visit.heard("Stop", "Interrupt"):
+        # The transcript trails a turn's end, and the next turn may already have begun.
+        just_stopped = bool(visit.row.stopped_at) and visit.since(visit.row.stopped_at) < SETTLE
+        if delivery.heard and at_work and delivery.purpose is Purpose.INBOX and not just_stopped:
             continue  # a long turn's transcript is not worth reading again and again
+        if just_stopped:
+            visit.look_again(0.5)
         turn = _turn(visit, delivery)
+        # Its subagents would report to a conversation that has been cleared.
+        gone |= turn.progress is Progress.DELEGATED and delivery.session_id != visit.row.session_id
         _act(visit, delivery, turn, fate_of(turn, _scene(visit, delivery, gone=gone)))
 
 
@@ -45,7 +42,7 @@ def _follow_others_turn(visit: Visit) -> None:
         if event.get("hook_event_name") == "StopFailure" and event.get("error") in pauses.CAUSES:
             error = visit.tail.error or ApiError(event["error"], event["error"].replace("_", " "))
             with visit.write() as db:
-                _after_error(visit, db, error)
+                aftermath.after_error(visit, db, error)
                 inbox.ask_to_continue(db, f"Your last turn failed ({error.text}).")
         elif event.get("hook_event_name") == "Stop":
             with visit.write() as db:
@@ -65,7 +62,9 @@ def _scene(visit: Visit, delivery: Delivery, *, gone: bool) -> Scene:
     # With keys still unread, the screen does not show what they will do.
     current = bool(pane and not gone and not pane.in_mode and not pane.has_unread_input())
     ours = current and visit.screen.holds(delivery.text)
-    being_edited = ours and visit.person_within(keyboard.TYPING)
+    being_edited = ours and visit.person_within(
+        keyboard.READING if delivery.heard else keyboard.TYPING
+    )
     return Scene(
         gone=gone,
         idle_for=None if being_edited else visit.idle_for,
@@ -92,7 +91,7 @@ def _act(visit: Visit, delivery: Delivery, turn: Turn, fate: Fate) -> None:
             if newly_heard:
                 _mark_heard(visit, delivery, messages)
             if not still_open:
-                _close(visit, db, delivery, messages, turn, fate)
+                aftermath.close(visit, db, delivery, messages, turn, fate)
 
     if not still_open or turn.progress is Progress.DELEGATED:
         return
@@ -100,7 +99,7 @@ def _act(visit: Visit, delivery: Delivery, turn: Turn, fate: Fate) -> None:
     visit.turn_is_closing |= idle
     if idle or not delivery.heard:
         lately = min(visit.since(delivery.acted_at), visit.since(visit.row.state_since)) < SETTLE
-        visit.look_again(0.05 if lately else 1)
+        visit.look_again(0.1 if lately else 1)
 
 
 def _mark_heard(visit: Visit, delivery: Delivery, messages: Sequence[Message]) -> None:
@@ -111,85 +110,3 @@ def _mark_heard(visit: Visit, delivery: Delivery, messages: Sequence[Message]) -
         if not visit.row.failed_turns:  # trying again through an outage is no progress
             visit.row.delivered_at = visit.now
         message.state, message.heard_in = MessageState.DELIVERED, delivery.session_id
-
-
-def _close(
-    visit: Visit,
-    db: Session,
-    delivery: Delivery,
-    messages: Sequence[Message],
-    turn: Turn,
-    fate: Fate,
-) -> None:
-    row = visit.row
-    note, strikes = _consequence(visit, db, delivery, turn, fate)
-    for message in messages:
-        message.delivery_id = None
-        if fate is Fate.ANSWERED:
-            message.state, message.answer = MessageState.ANSWERED, turn.answer
-        elif message.state is MessageState.TYPED:
-            message.state = MessageState.PENDING
-        if delivery.heard or not message.unfinished:
-            message.note = note
-        if fate is Fate.WITHDRAWN:
-            message.heard_in = None
-        left_alone = fate is Fate.INTERRUPTED and not delivery.cut_short
-        message.unfinished = message.state is MessageState.DELIVERED and not left_alone
-    db.flush()
-    db.delete(delivery)
-
-    if fate is Fate.ANSWERED and delivery.purpose is Purpose.HANDOFF:
-        resets.take_handoff(db, turn.answer)
-    if fate is Fate.ANSWERED:
-        row.failed_turns, row.rest_until, row.delivered_at = 0, None, visit.now
-        limit = 2 * (row.digest_limit or digest.MOST_MESSAGES)
-        row.digest_limit = limit if limit < digest.MOST_MESSAGES else None
-    elif strikes and len(messages) > 1:
-        row.digest_limit = len(messages) // 2  # until the one at fault goes alone
-    elif strikes and messages:
-        _strike(db, messages[0], strikes)
-
-
-def _consequence(
-    visit: Visit, db: Session, delivery: Delivery, turn: Turn, fate: Fate
-) -> tuple[str | None, int]:
-    """What to say of a prompt's end, and how much it counts against its messages."""
-    match fate:
-        case Fate.REFUSED:
-            return "The CLI would not take it; a UserPromptSubmit hook may block it.", REFUSAL
-        case Fate.LOST:
-            return "It was typed but never reached the conversation.", MISHAP * bool(
-                delivery.enters
-            )
-        case Fate.FAILED if turn.error:
-            return f"Its turn failed ({turn.error.text}).", _after_error(visit, db, turn.error)
-        case Fate.CUT_OFF if not delivery.cut_short:
-            return "You were restarted in the middle of its turn.", MISHAP
-        case Fate.INTERRUPTED | Fate.CUT_OFF | Fate.WITHDRAWN:
-            return (
-                delivery.cut_short or "A person interrupted its turn.",
-                MISHAP * delivery.to_blame,
-            )
-    return None, 0
-
-
-def _after_error(visit: Visit, db: Session, error: ApiError) -> int:
-    if error.kind in pauses.CAUSES:
-        pauses.begin(
-            visit.runtime, db, error, visit.runtime.settings.profiles["orchestrator"].model
-        )
-        return 0
-    row = visit.row
-    if error.is_overflow and not resets.under_way(db):
-        resets.ask(db, Kind.CLEAR, "the context was too full for the model", wait=timedelta(0))
-    row.rest_until = visit.now + doubled(FIRST_REST, row.failed_turns, most=LONGEST_REST)
-    row.failed_turns += 1
-    return MISHAP if error.kind == "invalid_request" else 0  # an outage is nobody's fault
-
-
-def _strike(db: Session, message: Message, strikes: int) -> None:
-    message.strikes += strikes
-    if message.strikes >= DEAD_AT:
-        message.state, message.unfinished = MessageState.DEAD, False
-        title = f"Message {message.id} cannot be delivered; see `longwatch inbox list`."
-        alerts.event(db, "inbox.dead", title, message.note or "")

@@ -54,9 +54,16 @@ def _next_digest(visit: Visit, db: Session, *, urgent_only: bool) -> Delivery | 
         due = due.where(Message.urgent)
     elif report := outcomes.take(db):
         inbox.post(db, report)
-    messages = digest.first_of(
-        db.scalars(due.limit(visit.row.digest_limit or digest.MOST_MESSAGES))
-    )
+    if limit := visit.row.digest_limit:
+        chosen = list(db.scalars(due.limit(limit)))
+    else:  # each kind has its share, so that those taken up again cannot keep new ones out
+        shares = (
+            due.filter_by(unfinished=kind).limit(digest.MOST_MESSAGES) for kind in (True, False)
+        )
+        chosen = sorted(
+            (m for share in shares for m in db.scalars(share)), key=lambda m: (not m.urgent, m.id)
+        )
+    messages = digest.first_of(chosen)
     if not messages:
         return None
     body = digest.compose(messages, visit.row.session_id)

@@ -3,8 +3,6 @@
 import re
 from datetime import timedelta
 
-from sqlalchemy.orm import Session
-
 from longwatch.alerts import record as alerts
 from longwatch.claude.screen import View
 from longwatch.clock import spoken
@@ -94,11 +92,14 @@ def _pass_on(visit: Visit, question: Question, answer: str) -> None:
         return
     # Stored first: a key that is lost can be given again, but a repeated one could approve more.
     with visit.write() as db:
-        db.add(question)
-        question.pressed_at = visit.now
+        stored = db.get_one(Question, question.id)
+        if stored.answer != answer:
+            return  # withdrawn meanwhile
+        stored.pressed_at = visit.now
         activity.record(db, "dialog.answered", f"Question {question.id} was answered by a person.")
         if key is None:
-            _explain(visit, db, questions.in_words(question, answer), blame=False)
+            inbox.post(db, questions.in_words(question, answer), urgent=True)
+            interrupt.mark_deliveries(db, "Its turn ended at a dialog.", blame=False)
     if _can_press(visit, question):  # a digit approves, so look again just before it
         keyboard.press(visit, key or "Escape")
     visit.look_again(0.2)
@@ -118,18 +119,12 @@ def _decline(visit: Visit, question: Question, patience: timedelta) -> None:
                 why = (
                     f"Nobody answered your request within {spoken(patience)}, so Longwatch "
                     "declined it. That is not the user's refusal: it stays listed for them, and "
-                    "you will be told any answer. Do not ask again or work around it; go on with "
-                    "what you can."
+                    "you will be told any answer. Do not ask again, or work around it."
                 )
-                _explain(visit, db, why, blame=True)
+                interrupt.prepare(visit, db, why, blame=True)
         question.pressed_at = visit.now
     keyboard.press(visit, "Escape")
     visit.look_again(0.2)
-
-
-def _explain(visit: Visit, db: Session, words: str, *, blame: bool) -> None:
-    inbox.post(db, words, urgent=True)
-    interrupt.mark_deliveries(db, "Its turn ended at a dialog.", blame=blame)
 
 
 def _can_press(visit: Visit, question: Question) -> bool:

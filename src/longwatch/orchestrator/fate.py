@@ -16,7 +16,7 @@ class Fate(Enum):
     OPEN = auto()
     NEEDS_ENTER = auto()
     REFUSED = auto()  # Enter after Enter leaves it in the box
-    WITHDRAWN = auto()  # our own Escape put it back in the box
+    WITHDRAWN = auto()  # an Escape put it back in the box
     LOST = auto()
     ANSWERED = auto()
     FAILED = auto()
@@ -45,7 +45,7 @@ def fate_of(turn: Turn, scene: Scene) -> Fate:
     if progress is Progress.FAILED and (idle or scene.gone):
         return Fate.FAILED
     if scene.box_is_ours and not scene.gone:
-        return _in_the_box(scene)
+        return _in_the_box(scene, was_heard=progress is not Progress.UNSEEN)
 
     at_rest = min(scene.idle_for or timedelta(0), scene.since_acted) > SETTLE
     if not scene.gone and (not at_rest or progress is Progress.DELEGATED):
@@ -59,8 +59,8 @@ def fate_of(turn: Turn, scene: Scene) -> Fate:
     return Fate.CUT_OFF if scene.gone else Fate.INTERRUPTED
 
 
-def _in_the_box(scene: Scene) -> Fate:
-    if scene.cut_short:
+def _in_the_box(scene: Scene, *, was_heard: bool) -> Fate:
+    if scene.cut_short or was_heard:
         return Fate.OPEN if scene.idle_for is None else Fate.WITHDRAWN
     if scene.enters == 0:
         return Fate.NEEDS_ENTER

@@ -65,6 +65,10 @@ def _take_in(visit: Visit, event: Json) -> None:
         visit.note_fresh_context(COMPACTED)
     if event.get("hook_event_name") == "PermissionRequest":
         row.requested_at = at
+    if event.get("hook_event_name") in ("Stop", "Interrupt"):
+        row.stopped_at = at
+    if event.get("hook_event_name") == "PostToolUse":
+        visit.note_work()
     if (who := spool.prompted_by(event)) in ("person", "cli"):
         visit.note_work()
         row.prompted_at = at if who == "person" else row.prompted_at
@@ -119,7 +123,7 @@ def _read_state(visit: Visit, agent: Process) -> None:
     visit.become(state, _waits_for(report.get("waitingFor"), visit) if waiting else None)
     row.screen = screen.excerpt() if waiting else None
     if state is State.STARTING:
-        visit.look_again(0.03 if age < WITNESSES_DUE else 0.5)
+        visit.look_again(0.03 if said and age < WITNESSES_DUE else 0.3)  # its first hook rings
     elif visit.events and state != row.hook_state:
         visit.look_again(0.1)  # its file and its screen trail its hooks
 

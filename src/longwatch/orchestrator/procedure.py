@@ -1,4 +1,4 @@
-"""The steps of a reset, as a pure function. Every step but the brief has a time limit."""
+"""The steps of a reset, as a pure function. Above hard, only the brief has no time limit."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -22,6 +22,7 @@ class Move(Enum):
     TYPE_COMMAND = auto()
     END_PROCESS = auto()
     ESCALATE = auto()  # from compact to clear, and from clear to rotate
+    START_OVER = auto()
     ABANDON = auto()
     TYPE_BRIEF = auto()
 
@@ -47,6 +48,8 @@ class Facts:
     may_interrupt: bool  # no person is at the keyboard, and Escape would leave no draft
     may_type: bool
     asking: bool  # a prompt of ours is under way
+    outage: bool  # the API is failing, so asks that fail say nothing of the context
+    outdated: bool  # a person has prompted since the hand-off was asked for
     handoff_settled: bool  # it has come, or we have stopped waiting for it
     fresh: bool  # the context has been compacted or replaced, as this reset wants
     briefed: bool
@@ -77,7 +80,12 @@ def _interrupt(at: Position, facts: Facts, patience: timedelta) -> Move:
 def _handoff(at: Position, facts: Facts, patience: timedelta) -> Move:
     if facts.handoff_settled:
         return Move.NEXT
-    if at.in_step > patience or (at.tries >= MOST_ASKS and not facts.asking):
+    if facts.outage and not at.too_full:
+        out_of_time = False  # nothing can be delivered either, so there is no hurry
+    else:
+        in_vain = at.tries >= MOST_ASKS and not facts.asking and not facts.outage
+        out_of_time = at.in_step > patience or in_vain
+    if out_of_time:
         # Never having been able to ask means that a person has the prompt.
         return Move.GO_WITHOUT_HANDOFF if at.must or at.tries else Move.ABANDON
     due = facts.may_type and not facts.asking and at.since_try > SPACING
@@ -87,6 +95,8 @@ def _handoff(at: Position, facts: Facts, patience: timedelta) -> Move:
 def _act(at: Position, facts: Facts, patience: timedelta) -> Move:
     if facts.fresh:
         return Move.NEXT
+    if facts.outdated and not at.too_full and not at.tries:
+        return Move.START_OVER
     if at.kind is Kind.ROTATE:
         return Move.END_PROCESS
     if at.kind is Kind.COMPACT and at.too_full and not at.tries:

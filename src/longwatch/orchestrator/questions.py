@@ -33,11 +33,15 @@ def listed(db: Session) -> list[Question]:
 
 def key_for(question: Question, answer: str) -> str | None:
     """The key that picks the option that an answer names; None if it is in a person's own words."""
-    said = answer.strip().lower()
-    for number, label in _OPTION.findall(question.text):
-        if said in (number, label.strip().lower()) and not label.startswith("Type something"):
-            return str(number)
-    return None
+    said, options = answer.strip().lower(), _OPTION.findall(question.text)
+    # The model writes some of the lines above them, and could make one look like an option.
+    first = max((place for place, (number, _) in enumerate(options) if number == "1"), default=0)
+    named = [
+        number
+        for number, label in options[first:]
+        if said in (number, label.strip().lower()) and not label.startswith("Type something")
+    ]
+    return str(named[0]) if len(named) == 1 else None
 
 
 def answer(runtime: Runtime, words: str, question_id: int | None) -> Question:
@@ -54,8 +58,17 @@ def answer(runtime: Runtime, words: str, question_id: int | None) -> Question:
         elif words.strip().isdigit() and not key_for(question, words):
             raise BadInput(f"There is no option {words} to pick; `longwatch answer` shows them.")
         else:
-            question.answer = words
+            question.answer, question.pressed_at = words, None
     runtime.broker.wake("orchestrator.react", PANE)
+    return question
+
+
+def withdraw(runtime: Runtime, question_id: int) -> Question:
+    """Take back an answer that has not been passed on, so that it cannot approve later."""
+    with runtime.board.write() as db:
+        question = db.get_one(Question, question_id)
+        if not question.pressed_at:
+            question.answer = None
     return question
 
 

@@ -61,6 +61,12 @@ def take_handoff(db: Session, text: str) -> None:
         reset.handoff, reset.no_handoff, reset.snapshot = text.strip(), None, None
 
 
+def reopen_brief(db: Session) -> None:
+    done = [reset for reset in ended(db, 5) if reset.step is Step.DONE]
+    if done and not under_way(db):
+        done[0].step, done[0].ended_at, done[0].brief_nonce = Step.BRIEF, None, None
+
+
 def ask_by_hand(runtime: Runtime, kind: Kind, *, now: bool) -> Reset:
     if not runtime.settings.orchestrator.enabled:
         raise BadInput(f"There is no orchestrator to {kind}; set orchestrator.enabled = true.")

@@ -63,6 +63,12 @@ class Visit:
     def tail(self) -> transcripts.Tail:
         return transcripts.tail(self.transcript)
 
+    @property
+    def only_awaits_subagents(self) -> bool:
+        """The CLI calls that busy, though its prompt takes anything."""
+        waits = self.tail.has_last_word and self.tail.awaits_work
+        return self.row.state is State.BUSY and waits and not self.screen.working
+
     def note_fresh_context(self, because: str) -> None:
         if not self.row.fresh_because:
             self.row.tokens_at_reset = self.row.context_tokens

@@ -11,7 +11,6 @@ from longwatch.orchestrator.ladder import History, Limits, Rung
 from longwatch.orchestrator.visit import Visit
 from longwatch.runs import pauses
 from longwatch.store import activity
-from longwatch.store.orchestrator import State
 from longwatch.store.pauses import Cause
 from longwatch.store.resets import Kind, Reset, Step
 
@@ -59,8 +58,8 @@ def _by_the_ladder(visit: Visit, limits: Limits | None, past: list[Reset]) -> Re
         may_compact=context.strategy == "compact",
     )
     tokens = row.context_tokens or 0
-    # A context does not grow behind a dialog or a draft, so below hard that is no reason to hurry.
-    in_the_way = row.state is not State.BUSY and keyboard.obstacle(visit) and tokens < limits.hard
+    # Behind a dialog or a draft it could not go through, and below hard it need not.
+    in_the_way = keyboard.obstacle(visit, join_turn=True) and tokens < limits.hard
     if rung is Rung.WAIT or in_the_way:
         return None
     reason = (

@@ -4,6 +4,7 @@ import functools
 import logging
 import re
 import shutil
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -101,6 +102,7 @@ class Broker:
                     kwargs=kwargs,
                     queue=queue,
                     expires=expires,
+                    headers={"sent_at": time.time()},
                     connection=connection,
                     ignore_result=True,
                 )

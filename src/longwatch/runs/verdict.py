@@ -56,7 +56,9 @@ def of_command(ending: Exit | None, output: str, errors: str, limits: Limits) ->
 
 def of_agent(ending: Exit | None, result: Result | None, errors: str, limits: Limits) -> Verdict:
     if result is None or (ending and ending.ended not in (None, "lingered") and result.is_error):
-        return unfinished("agent", ending, errors, limits)
+        # One that gives up without a word may be choking on its conversation.
+        gave_up = bool(ending and not ending.ended and 0 < (ending.code or 0) < 128)
+        return replace(unfinished("agent", ending, errors, limits), resumable=not gave_up)
     # A result counts whatever happened to the process after it was printed.
     return replace(_by_result(result), result=result.text or None, report=result.report or {})
 

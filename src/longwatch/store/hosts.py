@@ -12,7 +12,7 @@ class Host(Table):
     __tablename__ = "hosts"
 
     name: Mapped[str] = mapped_column(primary_key=True)
-    held_by: Mapped[str | None]  # why work waits though there is room under the cap
+    held_by: Mapped[str | None]  # why work waits for memory
     held_since: Mapped[datetime | None]
     pressed_since: Mapped[datetime | None]
     shed_at: Mapped[datetime | None]

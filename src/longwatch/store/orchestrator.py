@@ -63,6 +63,7 @@ class Orchestrator(Table):
     worked: Mapped[bool] = mapped_column(default=True)  # since the last reset
     worked_at: Mapped[datetime | None]
     prompted_at: Mapped[datetime | None]  # by a person
+    stopped_at: Mapped[datetime | None]  # the end of its latest turn
     requested_at: Mapped[datetime | None]  # its latest request for a permission
 
     motion: Mapped[str | None]  # a digest of the signs of work in a running turn
@@ -75,6 +76,7 @@ class Orchestrator(Table):
     delivered_at: Mapped[datetime | None]
     digest_limit: Mapped[int | None]  # halved while we look for a message that is refused
     failed_turns: Mapped[int] = mapped_column(default=0)  # in a row
+    in_outage: Mapped[bool] = mapped_column(default=False)  # the API failed them, not the prompt
     rest_until: Mapped[datetime | None]
 
     @classmethod

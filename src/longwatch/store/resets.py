@@ -49,8 +49,15 @@ class Reset(Table):
     tokens_after: Mapped[int | None]
     measured: Mapped[bool] = mapped_column(default=False)  # tokens_after is a reply's, no estimate
 
+    handoff_asked_at: Mapped[datetime | None]
+    started_over: Mapped[bool] = mapped_column(default=False)
     handoff: Mapped[str | None]
     no_handoff: Mapped[str | None]  # why not
     snapshot: Mapped[str | None]  # of the pane, in its stead
     brief_nonce: Mapped[str | None]  # of a brief that a hook took
     brief_start: Mapped[int] = mapped_column(BigInteger, default=0)
+
+    @property
+    def handoff_is_settled(self) -> bool:
+        """It has come, or we have stopped waiting for it."""
+        return bool(self.handoff or self.no_handoff)

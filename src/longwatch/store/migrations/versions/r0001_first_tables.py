@@ -147,6 +147,7 @@ def upgrade() -> None:
         sa.Column("worked", sa.Boolean(), nullable=False),
         sa.Column("worked_at", MOMENT),
         sa.Column("prompted_at", MOMENT),
+        sa.Column("stopped_at", MOMENT),
         sa.Column("requested_at", MOMENT),
         sa.Column("motion", sa.Text()),
         sa.Column("moved_at", MOMENT),
@@ -157,6 +158,7 @@ def upgrade() -> None:
         sa.Column("delivered_at", MOMENT),
         sa.Column("digest_limit", sa.Integer()),
         sa.Column("failed_turns", sa.Integer(), nullable=False),
+        sa.Column("in_outage", sa.Boolean(), nullable=False),
         sa.Column("rest_until", MOMENT),
         sa.CheckConstraint("id = 1", name="one_orchestrator"),
         sa.PrimaryKeyConstraint("id", name="pk_orchestrator"),
@@ -207,6 +209,8 @@ def upgrade() -> None:
         sa.Column("tokens_before", sa.Integer()),
         sa.Column("tokens_after", sa.Integer()),
         sa.Column("measured", sa.Boolean(), nullable=False),
+        sa.Column("handoff_asked_at", MOMENT),
+        sa.Column("started_over", sa.Boolean(), nullable=False),
         sa.Column("handoff", sa.Text()),
         sa.Column("no_handoff", sa.Text()),
         sa.Column("snapshot", sa.Text()),
@@ -405,6 +409,7 @@ def upgrade() -> None:
                 "worked": True,
                 "freezes": 0,
                 "failed_turns": 0,
+                "in_outage": False,
             }
         ],
     )

@@ -1,0 +1,44 @@
+"""Remembers why work waits though there is room under the cap, and alerts."""
+
+from sqlalchemy.orm import Session
+
+from longwatch.alerts import record as alerts
+from longwatch.clock import spoken, utcnow
+from longwatch.runs.gate import Gate
+from longwatch.runtime import Runtime
+from longwatch.store.hosts import Host
+
+SPENDING = "work.waiting.spending"
+
+
+def note(runtime: Runtime, *, memory: str | None, spending: str | None) -> None:
+    with runtime.board.read() as db:
+        was_short = Host.named(db, runtime.host).held_by
+        was_told = any(fault.key == SPENDING for fault in alerts.open_faults(db))
+        may_spend_again = was_told and not Gate(runtime, db).overspent
+    if not (memory or was_short or may_spend_again or (spending and not was_told)):
+        return
+    with runtime.board.write() as db:
+        if spending:  # it lasts for hours, so there is no use in waiting to say so
+            alerts.fault(db, SPENDING, f"Work is waiting: {spending}.")
+        elif may_spend_again:
+            alerts.recovered(db, SPENDING, "agents may spend again.")
+        if memory:
+            _wait_for_memory(runtime, db, memory)
+        else:
+            end_wait_for_memory(db, runtime.host)
+
+
+def end_wait_for_memory(db: Session, name: str) -> None:
+    if (host := db.get(Host, name)) and host.held_by:
+        host.held_by = host.held_since = None
+        alerts.recovered(db, f"work.waiting.{name}", "work no longer waits for memory.")
+
+
+def _wait_for_memory(runtime: Runtime, db: Session, why: str) -> None:
+    db.add(host := Host.named(db, runtime.host))
+    host.held_by, host.held_since = why, host.held_since or utcnow()
+    waited = utcnow() - host.held_since
+    if waited >= runtime.settings.pressure.alert_after:
+        cause = f"Nothing has started for {spoken(waited)}."
+        alerts.fault(db, f"work.waiting.{host.name}", f"Work is waiting: {why}.", cause)
