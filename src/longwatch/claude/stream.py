@@ -1,6 +1,7 @@
 """Reads what a headless run printed."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,8 @@ from longwatch.claude.install import Claude
 from longwatch.claude.records import ApiError, Window
 from longwatch.host import files
 from longwatch.host.files import Json
+
+_FOR_THE_MODEL = re.compile(r"^Structured output provided.*| \(file state is current.*\)$")
 
 
 @dataclass(frozen=True)
@@ -88,10 +91,8 @@ def narrate(line: str) -> Iterator[tuple[str, str]]:
         elif block["type"] == "tool_use":
             yield "calls", _call(block)
         elif block["type"] == "tool_result":
-            yield (
-                "error" if block.get("is_error") else "output",
-                records.text_of({"message": block}),
-            )
+            said = _FOR_THE_MODEL.sub("", records.text_of({"message": block}))
+            yield "error" if block.get("is_error") else "output", said
 
 
 def _call(block: Json) -> str:

@@ -83,8 +83,13 @@ class _Reader:
                 yield "asks", (folder / "input").read_text(errors="replace")
             elif step != WORK:
                 yield "calls", step
-        for line in lines:
-            yield from stream.narrate(line) if is_stream else [("raw", line)]
+        if not is_stream:
+            indent = "" if self._raw or step == WORK else "    "
+            yield from (("raw", indent + line) for line in lines)
+        elif lines:
+            here = records.folder_of(runtime.current(), run).spec["cwd"] + "/"
+            for kind, text in (pair for line in lines for pair in stream.narrate(line)):
+                yield kind, text if here == "//" else text.replace(here, "")
 
 
 def _print(entries: Iterable[Entry]) -> None:

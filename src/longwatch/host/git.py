@@ -17,7 +17,7 @@ class Git:
     folder: Path
     env: Mapping[str, str]
 
-    def ask(self, *args: str) -> str:
+    def ask(self, *args: str, timeout: float = 10) -> str:
         try:
             done = subprocess.run(
                 # Without optional locks, looking never makes an agent's own git command fail.
@@ -25,7 +25,7 @@ class Git:
                 env=self.env,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
-                timeout=10,
+                timeout=timeout,
             )
         except (OSError, subprocess.TimeoutExpired):
             return ""

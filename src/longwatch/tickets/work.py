@@ -67,9 +67,11 @@ class TicketWork:
         ticket = db.get_one(Ticket, run.ticket_id)
         if run.cost_usd is not None:
             ticket.cost_usd = round((ticket.cost_usd or 0) + run.cost_usd, 6)
-        if not ticket.worktree:
+        if ticket.worktree:  # the whole branch as it stands, since a later run may amend
+            ticket.commits = list(verdict.commits or ticket.commits)
+        else:
             ticket.branch = verdict.branch or ticket.branch
-        ticket.commits = list(dict.fromkeys([*ticket.commits, *verdict.commits]))
+            ticket.commits = list(dict.fromkeys([*ticket.commits, *verdict.commits]))
         if ticket.state is TicketState.RUNNING:
             _advance(runtime, db, ticket, verdict)
 

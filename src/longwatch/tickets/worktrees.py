@@ -40,7 +40,7 @@ def prepare(runtime: Runtime, ticket: Ticket, branch: str) -> tuple[list[Step], 
     """The steps that make it ready, the folder to work in, and the commit that it starts from."""
     source = Path(ticket.workdir)
     git, repository, tree = runtime.git(source), repository_of(source), path_of(runtime, ticket)
-    base = git.commit_of(branch) or git.head()
+    base = git.ask("merge-base", "HEAD", branch) or git.head()
     if not repository or not base:
         raise LongwatchError(f"{source} is no longer in a git repository; put it back and retry.")
     steps = [Step.shell("worktree", _MAKE, tree, branch, base, cwd=source)]
@@ -56,5 +56,6 @@ def remove_if_committed(runtime: Runtime, ticket: Ticket) -> bool:
     # On a detached HEAD, commits could be on no branch. Git itself refuses if a file is changed
     # or new, unless it is configured not to look for new ones.
     if (tree / ".git").exists() and git.branch():
-        git.ask("-c", "status.showUntrackedFiles=normal", "worktree", "remove", str(tree))
+        strict = ("-c", "status.showUntrackedFiles=normal")
+        git.ask(*strict, "worktree", "remove", str(tree), timeout=600)
     return not tree.exists()
