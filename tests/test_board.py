@@ -91,7 +91,10 @@ def test_other_callers_stay_within_the_roots_and_the_workers_powers(pool):
     (pool.project / "link").symlink_to(pool.root)
     pool.configure(
         tickets={"roots": [str(allowed)]},
-        projects={"shop": {"workdir": str(pool.root), "profile": "sh", "verify": "make check"}},
+        projects={
+            "shop": {"workdir": str(pool.root), "profile": "sh", "verify": "make check"},
+            "near": {"workdir": str(allowed), "profile": "sh"},
+        },
         profiles={"cheap": {"model": "haiku"}, "bold": {"allow": ["Bash"]}},
     )
 
@@ -111,6 +114,11 @@ def test_other_callers_stay_within_the_roots_and_the_workers_powers(pool):
             submit(**fields)
     with pytest.raises(BadInput, match="only a person"):
         submit(verify="true")
+    for changed in ({"profile": "worker"}, {"worktree": True}):
+        with pytest.raises(BadInput, match=r"tickets\.roots"):
+            submit(project="shop", **changed)
+    with pytest.raises(BadInput, match="only a person"):
+        submit(project="near", workdir=str(pool.project))
     preset = submit(project="shop")
     assert (preset.workdir, preset.profile, preset.verify) == (str(pool.root), "sh", "make check")
     assert actions.cancel(pool.runtime, preset.id, caller="intake").state == "cancelled"

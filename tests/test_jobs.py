@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from sqlalchemy import update
 
+from longwatch.clock import utcnow
 from longwatch.demo.model import Reply, call, report
 from longwatch.errors import BadInput
 from longwatch.host import processes
@@ -12,6 +13,7 @@ from longwatch.jobs import files, schedule
 from longwatch.runs import dispatch
 from longwatch.runs.folder import TAG
 from longwatch.store.jobs import JobRun
+from longwatch.store.schedule import Slot
 from longwatch.work import KINDS
 from tests.support.rig import refusal, until
 
@@ -37,8 +39,11 @@ def finds(*titles):
 def test_jobs_are_picked_up_without_a_restart_and_a_broken_one_stops_no_other(pool, model):
     pool.configure(orchestrator={"enabled": True}, tickets={"max_running": 1})
     pool.up().shell("sleep 600")  # fills the cap, which must not starve a command
-    write(pool, "tick", "schedule: * * * * * *", "command: echo $LONGWATCH_JOB >>ticks")
     write(pool, "broken", YEARLY, "comand: true")
+    with pool.runtime.board.write() as db:  # as if its minute had just come
+        due = utcnow().replace(second=0, microsecond=0)
+        db.add(Slot(name="job:tick", fired_at=due - timedelta(seconds=1), due_at=due))
+        write(pool, "tick", "schedule: * * * * *", "command: echo $LONGWATCH_JOB >>ticks")
     assert pool.read("ticks").split()[0] == "tick"
     [alert] = until(lambda: pool.status()["alerts"])
     assert alert["cause"] == "broken.md, line 3: comand is not a field; did you mean command?"
@@ -167,6 +172,21 @@ def test_missed_slots_are_skipped_or_caught_up_once_and_runs_never_overlap(runti
     expected = [("a", "skipped"), ("b", "queued"), ("a", "queued"), ("b", "skipped")]
     assert slots(pool, moments, finishing=False) == expected
 
+    (pool.runtime.jobs_dir / "b.md").unlink()
+    write(pool, "a", 'schedule: "* * * * *"', "command: x", "catch_up: latest")
+    expected[1] = ("b", "skipped")
+    assert slots(pool, [moments[-1] + timedelta(minutes=20)], finishing=False) == expected
+
+
+def test_an_interrupted_job_that_cannot_get_back_in_gives_way_to_its_next_run(pool):
+    write(pool, "big", YEARLY, "command: sleep 600")
+    pool.ask("job", "run", "big")
+    dispatch.fill(pool.runtime, KINDS)
+    pool.run("down", "--all")
+    write(pool, "big", YEARLY, "command: echo small now")
+    assert run(pool, "big")["summary"] == "small now"
+    assert pool.ask("job", "history")[0]["state"] == "failed"
+
 
 @pytest.mark.parametrize(
     "day", [datetime(2026, 3, 28, 23, tzinfo=UTC), datetime(2026, 10, 24, 23, tzinfo=UTC)]
@@ -201,6 +221,7 @@ def test_a_job_file_is_read_however_it_was_saved(pool, raw):
         ("Look.", "line 1: it must begin with fields"),
         ("---\n---\nLook.", "line 1: schedule is missing"),
         ("---\nschedule: daily\n---\nLook.", "line 2: schedule .* must be a cron line"),
+        ("---\nschedule: 0 2 * * * *\n---\nLook.", "line 2: schedule .*it needs five fields"),
         (f"---\n{YEARLY}\n---", "nothing to do"),
         (f"---\n{YEARLY}\n\ntimeout: soon\n---\nx", "line 4: timeout .* must be a duration"),
         (f"---\n{YEARLY}\nprofile: wroker\n---\nx", "line 3: .* did you mean worker"),
@@ -270,16 +291,17 @@ def test_the_git_sync_example_never_commits_databases_or_backups_and_stops_on_a_
         "backups/x.txt",
         "deep/dump.sql.gz",
         "a.bak",
-        ".env",
+        ".env.local",
+        "dump.sql",
     ]
-    for name in ("notes", "deep/new file", *never):
+    for name in ("notes", "deep/backup.py", *never):
         (pool.project / name).parent.mkdir(exist_ok=True)
         (pool.project / name).write_text("mine\n")
     pool.git("add", "a.bak")
 
     assert run(pool, "git-sync")["summary"] == "In sync."
     assert pool.git("-C", str(remote), "diff", "--name-only", "main~", "main").splitlines() == [
-        "deep/new file",
+        "deep/backup.py",
         "notes",
     ]
 
@@ -292,8 +314,7 @@ def test_the_git_sync_example_never_commits_databases_or_backups_and_stops_on_a_
     assert (pool.project / "notes").read_text() == "mine again\n"
     assert pool.git("-C", str(remote), "show", "main:notes") == "theirs"
 
-    pool.shell("sleep 600")
-    dispatch.fill(pool.runtime, KINDS)
-    pool.ask("job", "run", "git-sync")
-    pool.drain(but=1)
-    assert pool.ask("job", "history")[-1]["summary"] == "A ticket is at work; not now."
+    pool.configure(tickets={"retry_delay": "1h"})
+    pool.shell("echo half done >notes; exit 1")
+    pool.drain()
+    assert run(pool, "git-sync")["summary"] == "A ticket is at work; not now."

@@ -14,8 +14,9 @@ from longwatch.demo.model import Reply, call, report
 from longwatch.host import processes
 from longwatch.host.memory import Memory, Reading
 from longwatch.orchestrator import rotation
-from longwatch.runs import pressure
+from longwatch.runs import dispatch, pressure
 from longwatch.runs.pressure import Size
+from longwatch.work import KINDS
 from tests.support.cgroup import MIB, Cgroup
 from tests.support.rig import alive, until
 
@@ -102,6 +103,20 @@ def test_interrupted_and_new_tickets_pass_one_gate_say_why_they_wait_and_alert(p
     assert "waits: memory is short" in pool.run("status").stdout
     (pool.project / "go").touch()
     until(lambda: pool.status()["tickets"]["done"] == 16 and not pool.status()["alerts"])
+
+
+def test_a_ticket_that_no_longer_fits_holds_up_no_other_and_can_be_retried(pool):
+    pool.configure(pressure={"reserve": 0, "run_estimate": "20MiB"})
+    box = Cgroup(pool, limit=GIB)
+    large = pool.shell(f"[ -e go ] || {grows(100, then=600)}")
+    dispatch.fill(pool.runtime, KINDS)
+    until(lambda: (pool.ticket(large)["runs"][0]["peak_memory"] or 0) > 100 * MIB)
+    pool.run("down", "--all")
+    box.set("memory.max", 80 * MIB)
+    assert pool.finished(pool.shell("touch go"))["state"] == "done"
+    assert pool.ticket(large)["state"] == "queued"
+    pool.run("ticket", "retry", large)
+    assert pool.finished(large)["state"] == "done"
 
 
 def test_a_run_past_the_limit_is_stopped_and_told_why(pool, model):

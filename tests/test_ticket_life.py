@@ -11,8 +11,9 @@ import pytest
 
 from longwatch.audit import drift
 from longwatch.demo.model import Reply, call, report
-from longwatch.runs import spending
+from longwatch.runs import dispatch, spending
 from longwatch.tickets import actions, notify
+from longwatch.work import KINDS
 from tests.support.rig import refusal, until
 from tests.support.service import Service
 
@@ -148,10 +149,11 @@ def test_a_run_that_is_cut_off_during_verify_is_not_done(pool, model):
 
 
 def test_tickets_take_turns_in_one_repository_but_not_in_worktrees(pool):
-    pool.repository()
     (pool.project / "part").mkdir()
     waits = WAITS.format(pool.root)
-    first, second = pool.shell(waits), pool.shell(waits, workdir="part")
+    first = pool.shell(waits)  # filed before there is a repository
+    pool.repository()
+    second = pool.shell(waits, workdir="part")
     third, fourth = pool.shell(waits, worktree=True), pool.shell(waits, worktree=True)
     pool.up()
     until(lambda: states(pool, first, third, fourth) == ["running"] * 3)
@@ -194,6 +196,28 @@ def test_a_worktree_is_set_up_once_and_deleted_only_when_its_work_is_committed(p
     kept = [bool(pool.ticket(n)["worktree_path"]) for n in (clean, dirty, detached, unready)]
     assert kept == [False, True, True, True]
     assert pool.git("show", f"{ticket['branch']}:a") == ""
+
+
+def test_a_budget_counts_runs_that_were_killed_before_they_could_report(pool, model):
+    pool.configure(tickets={"budget_usd": 0.25})
+    model.works("Hangs", Reply(calls=pool.slow_command(), tokens=50_000))
+    number = pool.add("Hangs")
+    dispatch.fill(pool.runtime, KINDS)
+    pool.read("began")
+    pool.run("down", "--all")
+    assert pool.ticket(number)["cost_usd"] == pytest.approx(0.15, rel=0.01)
+    ticket = pool.finished(number)  # the whole budget would have paid for another call
+    assert (ticket["state"], ticket["cost_usd"]) == ("blocked", pytest.approx(0.35, rel=0.01))
+
+
+def test_a_worker_has_no_more_rights_than_other_callers(pool, model):
+    pool.configure(profiles={"worker": {"allow": ["Bash"]}})
+    files = " ".join(pool.argv("ticket", "add", "x", "--backlog"))
+    model.works(
+        "Files", call("Bash", command=f"{files} && {files} --verify true"), report("Filed.")
+    )
+    pool.finished(pool.add("Files"))
+    assert [ticket["caller"] for ticket in pool.ask("ticket", "list")] == ["cli", "worker"]
 
 
 def test_budgets_stop_work(pool, model):

@@ -12,6 +12,7 @@ from longwatch.claude.records import ApiError, Window
 from longwatch.host import files
 from longwatch.host.files import Json
 
+_MODEL_TOKENS = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 _FOR_THE_MODEL = re.compile(r"^Structured output provided.*| \(file state is current.*\)$")
 
 
@@ -30,6 +31,7 @@ class Result:
 class Usage:
     tokens: int = 0
     total_cost_usd: float | None = None  # of the conversation; a run that is killed gives none
+    total_tokens: int = 0  # that this cost is for
     windows: dict[str, Window] = field(default_factory=dict)
 
 
@@ -44,7 +46,9 @@ def usage(path: Path) -> Usage:
             replies[record["message"].get("id")] = records.tokens_of(record["message"])
     # The result leaves out subagents, and the replies leave out most of the output.
     tokens = max(records.tokens_of(last), sum(replies.values()))
-    return Usage(tokens, last.get("total_cost_usd"), windows)
+    by_model = (last.get("modelUsage") or {}).values()
+    in_all = sum(one.get(name) or 0 for one in by_model for name in _MODEL_TOKENS)
+    return Usage(tokens, last.get("total_cost_usd"), in_all, windows)
 
 
 def result(path: Path) -> Result | None:

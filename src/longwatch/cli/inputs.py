@@ -16,7 +16,8 @@ from longwatch.config.units import parse_duration
 from longwatch.errors import BadInput, LongwatchError
 from longwatch.host.stack import Stack
 from longwatch.orchestrator.launch import CALLER
-from longwatch.tickets.rights import CLI, ORCHESTRATOR
+from longwatch.runs.folder import TAG
+from longwatch.tickets.rights import CLI, ORCHESTRATOR, WORKER
 
 T = TypeVar("T")
 
@@ -26,7 +27,10 @@ Timeout = Annotated[
 
 
 def caller() -> str:
-    return ORCHESTRATOR if os.environ.get(CALLER) == ORCHESTRATOR else CLI
+    """A guard against mistakes: an agent that can run any code can also change its environment."""
+    if os.environ.get(CALLER) == ORCHESTRATOR:
+        return ORCHESTRATOR
+    return WORKER if TAG in os.environ and "CLAUDECODE" in os.environ else CLI
 
 
 def read(source: str, *, limit: int) -> str:

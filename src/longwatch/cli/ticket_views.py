@@ -55,7 +55,7 @@ def _run(run: Json) -> str:
         (run["outcome"] or "running").replace("_", " "),
         spoken(timedelta(seconds=run["seconds"])),
         run["tokens"] and f"{run['tokens']:,} tokens",
-        run["cost_usd"] and f"${run['cost_usd']:.2f}",
+        run["cost_usd"] and f"{'about ' * run['cost_is_guess']}${run['cost_usd']:.2f}",
         run["peak_memory"] and f"{spoken_size(run['peak_memory'])} at most",
     )
     return ", ".join(filter(None, parts)) + (f"\n{run['reason']}" if run["reason"] else "")

@@ -19,6 +19,8 @@ _NAMED = {
 def check(line: str) -> str:
     line = _NAMED.get(line.strip().lower(), " ".join(line.split()))
     try:
+        if len(line.split()) != 5:  # the library would take a sixth for seconds
+            raise CronSimError("it needs five fields")
         CronSim(line, utcnow())
     except CronSimError as error:
         raise ValueError(

@@ -34,6 +34,26 @@ def unfinished(db: Session, job: str) -> JobRun | None:
     return db.scalars(select(JobRun).filter_by(job=job, finished_at=None)).first()
 
 
+def in_the_way(db: Session, job: str) -> JobRun | None:
+    """One that was interrupted and has not got back in gives way, or it could wait for ever."""
+    other = unfinished(db, job)
+    if (
+        other
+        and other.state is JobState.QUEUED
+        and records.matching(db, Run.job_run_id == other.id)
+    ):
+        give_up(
+            db, other, JobState.FAILED, f"It could not go on before the next run. {other.reason}"
+        )
+        return None
+    return other
+
+
+def give_up(db: Session, queued: JobRun, state: JobState, why: str) -> None:
+    queued.state, queued.reason, queued.finished_at = state, why, utcnow()
+    db.flush()
+
+
 def queue(db: Session, name: str, job: Job) -> JobRun:
     names, past = job.module_names, latest(db, name, 1, skipped=False)
     last = names.index(past[0].module) if past and past[0].module in names else -1
@@ -54,7 +74,7 @@ def skip(db: Session, name: str, why: str) -> None:
 def run_now(runtime: Runtime, name: str, job: Job) -> JobRun:
     """Also a job that is disabled."""
     with runtime.board.write() as db:
-        if other := unfinished(db, name):
+        if other := in_the_way(db, name):
             raise LongwatchError(f"The job {name!r} is already {other.state}; runs do not overlap.")
         queued = queue(db, name, job)
     runtime.broker.wake("tickets.dispatch", TICKETS)

@@ -15,7 +15,7 @@ from longwatch.runs.work import Plan
 from longwatch.runtime import Runtime
 from longwatch.store.jobs import JobRun
 from longwatch.store.runs import Run
-from longwatch.tickets import findings
+from longwatch.tickets import findings, lookup
 
 INSTRUCTIONS = f"""\
 You are running a scheduled job for Longwatch. Nobody is watching, and nobody can answer a question.
@@ -48,7 +48,7 @@ def of(runtime: Runtime, run: Run, folder: RunFolder) -> Plan:
     with runtime.board.read() as db:
         slot = db.get_one(JobRun, run.job_run_id)
         known = findings.titles(db, caller_for(slot.job))
-        edited = {other.repository for other in records.open_on(db, runtime.host)}
+        edited = lookup.half_edited(db) | {r.repository for r in records.open_on(db, runtime.host)}
     job = Job(**slot.definition)
     cwd, env = folder_for(runtime, job), {"LONGWATCH_JOB": slot.job}
     if not cwd.is_dir():

@@ -12,6 +12,7 @@ from longwatch.jobs import files, history
 from longwatch.jobs.files import Folder, Job
 from longwatch.remote.broker import TICKETS
 from longwatch.runtime import Runtime
+from longwatch.store.jobs import JobState
 from longwatch.store.schedule import Slot
 
 LATE = timedelta(minutes=5)  # a slot that is older than this was missed
@@ -27,6 +28,8 @@ def queue_due(runtime: Runtime, now: datetime | None = None) -> None:
         slots = _slots(db)
         for name in slots.keys() - _wanted(folder):
             db.delete(slots[name])  # so that a job that is enabled again does not catch up
+            if (queued := history.unfinished(db, name)) and queued.state is JobState.QUEUED:
+                history.give_up(db, queued, JobState.SKIPPED, "The job was disabled or removed.")
         for name, job in folder.jobs.items():
             if job.enabled:
                 _advance(runtime, db, name, job, slots.get(name), now)
@@ -65,7 +68,7 @@ def _advance(
         return
     if standing == "missed" and job.catch_up == "skip":
         history.skip(db, name, "Its time passed while Longwatch was down.")
-    elif other := history.unfinished(db, name):
+    elif other := history.in_the_way(db, name):
         history.skip(db, name, f"The run before it was still {other.state}.")
     else:
         history.queue(db, name, job)
@@ -75,7 +78,9 @@ def _standing(runtime: Runtime, job: Job, slot: Slot | None, now: datetime) -> s
     # One that fired in the far future did so by a wrong clock.
     if slot is None or slot.fired_at is None or slot.fired_at > now + timedelta(days=1):
         return "new"
-    if cron.next_after(job.schedule, slot.fired_at, runtime.zone) > now:
+    if cron.next_after(job.schedule, slot.fired_at, runtime.zone) != slot.due_at:
+        return "new"  # its schedule has changed, and the new one has missed nothing
+    if slot.due_at > now:
         return "waiting"
     lately = cron.next_after(job.schedule, max(slot.fired_at, now - LATE), runtime.zone)
     return "due" if lately <= now else "missed"

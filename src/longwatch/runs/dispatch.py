@@ -62,7 +62,7 @@ def _admit(gate: Gate, kinds: Sequence[Work]) -> Admission:
             if not fit.refusal:
                 admission.offers.append((work, offer))
             elif not fit.hopeless:
-                break  # or small work would keep large work waiting for ever
+                return admission  # or small work would keep large work waiting for ever
     return admission
 
 

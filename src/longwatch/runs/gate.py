@@ -12,7 +12,7 @@ from longwatch.runs import pauses, pressure, records, spending
 from longwatch.runs.pressure import Size
 from longwatch.runtime import Runtime
 from longwatch.store.hosts import Host
-from longwatch.store.runs import Outcome, Run
+from longwatch.store.runs import Run
 
 RECENT_RUNS = 20
 CENT = 0.01
@@ -78,8 +78,7 @@ class Gate:
         recent = self.db.scalars(measured.order_by(Run.id.desc()).limit(RECENT_RUNS))
         whole, cut_short = list[int](), list[int]()
         for run in recent:
-            was_cut = run.outcome in (Outcome.LOST, Outcome.CALLED_OFF)
-            (cut_short if was_cut else whole).append(run.peak_memory or 0)
+            (cut_short if run.was_cut_short else whole).append(run.peak_memory or 0)
         return pressure.expected_size(whole, cut_short, self.runtime.settings.pressure.run_estimate)
 
     @functools.cached_property

@@ -26,8 +26,9 @@ def earlier(db: Session, run: Run) -> list[Run]:
 
 
 def peaks_of(db: Session, run: Run) -> list[int]:
-    """Since a person last retried it, which is the way out for one that no longer fits."""
-    return [past.peak_memory for past in earlier(db, run) if past.peak_memory and past.counts]
+    """Of its runs that were cut short, since a person last retried it."""
+    cut_short = (past for past in earlier(db, run) if past.was_cut_short and past.counts)
+    return [past.peak_memory for past in cut_short if past.peak_memory]
 
 
 def folder_of(runtime: Runtime, run: Run) -> RunFolder:
@@ -44,6 +45,7 @@ def as_json(runtime: Runtime, run: Run) -> Json:
         "outcome": run.outcome and run.outcome.value,
         "reason": run.reason,
         "cost_usd": run.cost_usd,
+        "cost_is_guess": run.cost_is_guess,
         "tokens": run.tokens,
         "peak_memory": run.peak_memory or living,
         "session_id": run.session_id,

@@ -105,12 +105,8 @@ def record(runtime: Runtime, work: Work, run: Run, verdict: Verdict) -> None:
 def _account(runtime: Runtime, db: Session, work: Work, run: Run, verdict: Verdict) -> None:
     usage = verdict.usage
     run.peak_memory = records.folder_of(runtime, run).memory.get("peak")
-    if usage.total_cost_usd is not None:
-        # A resumed conversation reports what its earlier runs cost too, if they could save that.
-        same = [past for past in records.earlier(db, run) if past.session_id == run.session_id]
-        before, total = sum(past.cost_usd or 0 for past in same), usage.total_cost_usd
-        run.cost_usd = round(total - before if total >= before - 1e-6 else total, 6)
     if run.session_id:
+        run.cost_usd, run.cost_is_guess = spending.cost_of(db, run, usage)
         run.tokens = usage.tokens
         spending.add(runtime, db, work.cause, usage.tokens, run.cost_usd or 0)
         spending.note_usage(db, usage.windows)

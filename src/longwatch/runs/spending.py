@@ -7,10 +7,15 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from longwatch.claude.records import Window
+from longwatch.claude.stream import Usage
 from longwatch.clock import utcnow
 from longwatch.host.files import Json
+from longwatch.runs import records
 from longwatch.runtime import Runtime
+from longwatch.store.runs import Run
 from longwatch.store.spending import Spending, UsageWindow
+
+FIRST_GUESS = 3e-6  # dollars a token, until a run has reported its cost
 
 TICKETS, JOBS, ORCHESTRATOR, HOUSEKEEPING = "tickets", "jobs", "orchestrator", "housekeeping"
 
@@ -28,6 +33,21 @@ def add(
     row.tokens, row.cost_usd = row.tokens + tokens, row.cost_usd + cost
     db.add(row)
     db.flush()
+
+
+def cost_of(db: Session, run: Run, usage: Usage) -> tuple[float, bool]:
+    """What one run cost, and whether that is a guess. Without one, a budget would never see it."""
+    if usage.total_cost_usd is None:
+        reported = select(Run).where(Run.profile == run.profile, Run.tokens > 0, ~Run.cost_is_guess)
+        recent = db.scalars(reported.order_by(Run.id.desc()).limit(20)).all()
+        tokens, cost = sum(r.tokens or 0 for r in recent), sum(r.cost_usd or 0 for r in recent)
+        return round(usage.tokens * (cost / tokens if tokens else FIRST_GUESS), 6), True
+    # A resumed conversation's total takes in its earlier runs, as far as they could save theirs.
+    same = [past for past in records.earlier(db, run) if past.session_id == run.session_id]
+    own = usage.total_cost_usd - sum(past.cost_usd or 0 for past in same)
+    if own < 0 or any(past.cost_is_guess for past in same):
+        own = usage.total_cost_usd * usage.tokens / max(1, usage.tokens, usage.total_tokens)
+    return round(own, 6), False
 
 
 def today(runtime: Runtime, db: Session) -> Json:

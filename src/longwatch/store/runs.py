@@ -53,5 +53,10 @@ class Run(Table):
     resumable: Mapped[bool] = mapped_column(default=True)
     counts: Mapped[bool] = mapped_column(default=True)  # against its ticket, until a retry by hand
     cost_usd: Mapped[float | None]
+    cost_is_guess: Mapped[bool] = mapped_column(default=False)  # it was killed before it could say
     tokens: Mapped[int | None] = mapped_column(BigInteger)
     peak_memory: Mapped[int | None] = mapped_column(BigInteger)
+
+    @property
+    def was_cut_short(self) -> bool:
+        return self.outcome in (Outcome.LOST, Outcome.CALLED_OFF)

@@ -40,7 +40,9 @@ def retry(runtime: Runtime, ticket_id: int, *, caller: str, allow: Sequence[str]
         raise BadInput("Only a person at the command line may allow more; ask the user.")
     with runtime.board.write() as db:
         ticket = _changeable(db, ticket_id, caller)
-        if ticket.state in (*states.OPEN, TicketState.DONE):
+        # One that waits between runs may be waiting for memory that will never be there.
+        between_runs = ticket.state is TicketState.QUEUED and ticket.reason
+        if ticket.state in (*states.OPEN, TicketState.DONE) and not between_runs:
             raise LongwatchError(
                 f"Ticket {ticket_id} is {ticket.state}; only a failed, blocked or cancelled one "
                 "can be retried."
@@ -51,6 +53,7 @@ def retry(runtime: Runtime, ticket_id: int, *, caller: str, allow: Sequence[str]
                 "retry that one."
             )
         ticket.allow = list(dict.fromkeys([*ticket.allow, *allow]))
+        ticket.not_before = None
         ticket.privileged |= bool(allow)
         db.execute(update(Run).filter_by(ticket_id=ticket_id).values(counts=False))
         _revive(db, ticket)

@@ -46,11 +46,12 @@ def import_lines(
 def _object(place: str, line: str) -> dict[str, Any]:
     try:
         found = json.loads(line)
-    except (ValueError, RecursionError):
-        found = None
+    except (ValueError, RecursionError) as error:
+        found = getattr(error, "msg", "too deep").lower()
     if not isinstance(found, dict):
+        why = "it is a list" if isinstance(found, list) else found
         raise BadInput(
-            f'{place}this is not one JSON object; write each as {{"title": "..."}} on a line.'
+            f'{place}this is not one JSON object ({why}); write {{"title": "..."}} on each line.'
         )
     fields = {key.strip().lower(): value for key, value in found.items()}
     if len(fields) < len(found):

@@ -1,6 +1,7 @@
 """Finds tickets, and gives them the shape that callers see."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
@@ -8,7 +9,9 @@ from sqlalchemy.orm import Session
 from longwatch.clock import rfc3339
 from longwatch.errors import BadInput
 from longwatch.host.files import Json
+from longwatch.host.git import repository_of
 from longwatch.store.board import LARGEST_ID
+from longwatch.store.runs import Run
 from longwatch.store.tickets import Comment, Ticket, TicketState
 
 
@@ -27,6 +30,20 @@ def latest(db: Session, states: Sequence[TicketState], limit: int | None) -> lis
 def counts(db: Session) -> dict[str, int]:
     found = db.execute(select(Ticket.state, func.count()).group_by(Ticket.state))
     return {state.value: 0 for state in TicketState} | {state.value: n for state, n in found}
+
+
+def edits_now(ticket: Ticket) -> str | None:
+    """Its folder may have become a repository since it was filed."""
+    if ticket.edits or ticket.worktree or ticket.profile == "readonly":
+        return ticket.edits
+    repository = repository_of(Path(ticket.workdir))
+    return str(repository) if repository else None
+
+
+def half_edited(db: Session) -> set[str | None]:
+    """Repositories in which a ticket has begun, and is to go on."""
+    to_go_on = Ticket.state.in_((TicketState.QUEUED, TicketState.BLOCKED))
+    return set(db.scalars(select(Run.repository).join(Ticket).where(to_go_on).distinct()))
 
 
 def comments(db: Session, ticket: Ticket) -> list[Comment]:

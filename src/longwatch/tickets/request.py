@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
 
-from longwatch.config.load import suggest
+from longwatch.config.load import in_words, suggest
 from longwatch.config.settings import TELEGRAM, Project
 from longwatch.errors import BadInput
 from longwatch.host.git import repository_of
@@ -72,7 +72,7 @@ def parse(fields: dict[str, Any]) -> Request:
             raise BadInput(
                 f"A ticket has no {name}; {suggest(name, Request.model_fields)}"
             ) from None
-        raise BadInput(f"A ticket's {name} is wrong: {problem['msg'].lower()}.") from None
+        raise BadInput(f"A ticket's {name} {in_words(problem, name)[:200]}.") from None
     if not request.title:
         raise BadInput("The title is empty; say in a few words what is to be done.")
     if len(request.title) > TITLE_LIMIT:
@@ -117,12 +117,21 @@ class Drafter:
         if name not in profiles:
             raise BadInput(f"There is no profile {name!r} for tickets; {suggest(name, profiles)}")
         folder = _resolve(request.workdir, project.workdir or self._here or runtime.workdir)
-        preset = project.workdir and folder.is_relative_to(project.workdir.resolve())
+        # A project's powers are for its own folder, and its folder is open only on its own terms.
+        inside = folder.is_relative_to((project.workdir or folder).resolve())
+        as_set = request.profile in (None, project.profile) and request.worktree in (
+            None,
+            project.worktree,
+        )
         beyond = rights.beyond(
             runtime,
-            folder=None if preset else folder,
-            profile=request.profile,
-            runs_code=bool(request.verify or request.setup),
+            folder=None if project.workdir and inside and as_set else folder,
+            profile=None if inside and name == project.profile else name,
+            runs_code=bool(
+                request.verify
+                or request.setup
+                or (not inside and (project.verify or project.setup))
+            ),
         )
         if beyond and self._caller != rights.CLI:
             raise BadInput(beyond)

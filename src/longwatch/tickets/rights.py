@@ -5,7 +5,7 @@ from pathlib import Path
 from longwatch.config.settings import Profile
 from longwatch.runtime import Runtime
 
-CLI, ORCHESTRATOR, INTAKE = "cli", "orchestrator", "intake"
+CLI, ORCHESTRATOR, WORKER, INTAKE = "cli", "orchestrator", "worker", "intake"
 
 
 def beyond(

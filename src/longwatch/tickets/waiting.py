@@ -9,7 +9,7 @@ from longwatch.runs.gate import Gate
 from longwatch.runtime import Runtime
 from longwatch.store.hosts import Host
 from longwatch.store.tickets import Ticket, TicketState
-from longwatch.tickets import dependencies
+from longwatch.tickets import dependencies, lookup
 
 
 def why(runtime: Runtime, db: Session, ticket: Ticket) -> str | None:
@@ -24,9 +24,8 @@ def why(runtime: Runtime, db: Session, ticket: Ticket) -> str | None:
         return held
     if runtime.broker.is_private and not Stack.running(runtime.paths):
         return "Longwatch is not running"
-    if editor := next(
-        (run for run in gate.runs if ticket.edits and run.repository == ticket.edits), None
-    ):
+    edits = lookup.edits_now(ticket)
+    if editor := next((run for run in gate.runs if edits and run.repository == edits), None):
         return f"{editor.place} is editing the same repository; a worktree would not wait"
     if not gate.has_room(aside=False):
         return f"the cap of {runtime.settings.tickets.max_running} is reached"

@@ -16,7 +16,7 @@ from longwatch.runtime import Runtime
 from longwatch.store import activity
 from longwatch.store.runs import Outcome, Run
 from longwatch.store.tickets import Ticket, TicketState
-from longwatch.tickets import dependencies, endings, plan, states
+from longwatch.tickets import dependencies, endings, lookup, plan, states
 
 LOOKAHEAD = 10
 
@@ -35,12 +35,14 @@ class TicketWork:
         if tickets and (gate.paused or gate.overspent):  # commands go on, wherever they stand
             tickets = list(dict.fromkeys([tickets[0], *_ready(gate, Ticket.profile.in_(commands))]))
         for ticket in tickets:
+            if (edits := lookup.edits_now(ticket)) in gate.busy_repositories:
+                continue
             run = Run(
                 ticket_id=ticket.id,
                 place=f"ticket-{ticket.id}",
                 profile=ticket.profile,
                 priority=ticket.priority,
-                repository=ticket.edits,
+                repository=edits,
             )
             yield Offer(run, is_agent=ticket.profile not in commands)
 

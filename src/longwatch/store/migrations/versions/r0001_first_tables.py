@@ -370,6 +370,7 @@ def upgrade() -> None:
         sa.Column("resumable", sa.Boolean(), nullable=False),
         sa.Column("counts", sa.Boolean(), nullable=False),
         sa.Column("cost_usd", sa.Double()),
+        sa.Column("cost_is_guess", sa.Boolean(), nullable=False),
         sa.Column("tokens", sa.BigInteger()),
         sa.Column("peak_memory", sa.BigInteger()),
         sa.CheckConstraint("(ticket_id IS NULL) <> (job_run_id IS NULL)", name="one_owner"),
