@@ -138,8 +138,10 @@ def test_a_kill_by_the_kernel_is_recognised_as_one(pool):
     pids = (victim.pid, pool.orchestrator["pid"])
     adjust = [int(Path(f"/proc/{pid}/oom_score_adj").read_text()) for pid in pids]
     assert adjust[0] > adjust[1]
+    pool.kill("pane", signal.SIGSTOP)  # the kernel counts and kills in one step
     box.set("memory.events", "oom_kill 2")
     pool.kill("orchestrator")
+    pool.kill("pane", signal.SIGCONT)
     victim.send(signal.SIGKILL)
     until(lambda: not alive(victim.pid))
     (pool.project / "go").touch()

@@ -71,7 +71,7 @@ class Supervisor:
             if not self._stack.ready:
                 self._check_start(deadline, on_ready)
             all_there = self._broker_is_up and all(role.heartbeat for role in self._roles)
-            self._listen(1 if all_there else 0.03)
+            self._listen(1 if all_there else 0.2 if self._stack.ready else 0.03)
         self._stop()
         return self._stack.failure
 
@@ -164,27 +164,19 @@ class Supervisor:
         if role is None or self._stopping:
             return
         role.child, role.heartbeat, role.deaths = None, None, role.deaths + 1
-        role.start_at = time.monotonic()
-        if role.deaths > 1:
-            role.start_at += doubled(
-                FIRST_DELAY, role.deaths - 1, most=LONGEST_DELAY
-            ).total_seconds()
+        delay = doubled(FIRST_DELAY, role.deaths - 1, most=LONGEST_DELAY).total_seconds()
+        role.start_at = time.monotonic() + (delay if role.deaths > 1 else 0)
         self._broker_is_up &= role.name != BROKER
         what = f"Longwatch's {role.name} process {processes.describe_exit(code)}"
         self._log.write("supervisor", f"{what}; replacing it. {role.last_words}".strip())
-        if self._stack.ready and role.deaths == 1:
-            self._tell(
-                alerts.event,
-                f"role.{role.name}.died",
-                f"{what}, and was replaced.",
-                role.last_words,
-            )
-        elif self._stack.ready and role.deaths == CRASH_LOOP:
-            self._tell(
-                alerts.fault, f"role.{role.name}", f"{what}, and keeps dying.", role.last_words
-            )
-        if self._stack.ready:
-            role.last_words = ""
+        if self._stack.ready:  # before that, `up` reports it
+            cause, role.last_words = role.last_words, ""
+            if role.deaths == 1:
+                self._tell(
+                    alerts.event, f"role.{role.name}.died", f"{what}, and was replaced.", cause
+                )
+            elif role.deaths == CRASH_LOOP:
+                self._tell(alerts.fault, f"role.{role.name}", f"{what}, and keeps dying.", cause)
         self._publish()
 
     def _tell(self, alert: Callable[..., None], *words: str) -> None:

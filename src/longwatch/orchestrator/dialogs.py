@@ -106,9 +106,8 @@ def _pass_on(visit: Visit, question: Question, answer: str) -> None:
 
 
 def _decline(visit: Visit, question: Question, patience: timedelta) -> None:
-    if (question.pressed_at and visit.since(question.pressed_at) < SPACING) or not _can_press(
-        visit, question
-    ):
+    just_pressed = question.pressed_at and visit.since(question.pressed_at) < SPACING
+    if just_pressed or not _can_press(visit, question):
         return
     with visit.write() as db:
         db.add(question)
