@@ -248,7 +248,11 @@ def test_a_prompt_that_a_persons_early_escape_put_back_is_not_sent_again(stack, 
     assert stack.message(message).note == "A person interrupted its turn."
 
 
-def test_a_phone_shrinks_the_window_and_the_size_comes_back(stack, model):
+@pytest.mark.parametrize("renderer", ["fullscreen", "default"])
+def test_a_phone_shrinks_the_window_and_the_size_comes_back(rig, model, renderer):
+    rig.users_claude_settings(tui=renderer)  # the CLI also falls back by itself after a kill
+    stack = rig.up()
+
     def size():
         return stack.tmux("display", "-p", "#{window_width}x#{window_height}").strip()
 

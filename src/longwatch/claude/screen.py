@@ -44,6 +44,11 @@ class Screen:
         return self.view is View.PROMPT and not self.draft
 
     @property
+    def may_be_a_tall_box(self) -> bool:
+        """In a small window, the CLI's classic renderer lets the box's top scroll out of sight."""
+        return self.view is View.UNKNOWN and bool(_RULE.match(self.live))
+
+    @property
     def dialog(self) -> str:
         return textwrap.dedent(re.sub(r"(?m)^[─▔╌]{2}.*\n?", "", _tidy(self.live, 40))).strip("\n")
 
