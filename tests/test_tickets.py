@@ -6,7 +6,8 @@ import pytest
 
 from longwatch.demo.model import Reply, call, report
 from longwatch.demo.sandbox import find_claude
-from longwatch.host import processes
+from longwatch.host import files, processes
+from longwatch.runs import records
 from longwatch.runs.folder import TAG
 from tests.support.rig import alive, refusal, until
 
@@ -176,6 +177,19 @@ def test_when_its_runner_is_killed_a_run_is_ended_before_it_is_run_again(pool):
     pool.read("hidden")
     runner_of(pool).send(signal.SIGKILL)
     assert [run["outcome"] for run in pool.finished(number)["runs"]] == ["lost", "done"]
+
+
+def test_so_is_a_child_that_has_neither_the_tag_nor_the_lock_nor_a_parent(pool, model):
+    pool.configure(profiles={"worker": {"allow": ["Bash"]}})
+    hide = "(env -i setsid sh -c 'echo $$ >hidden; exec sleep 600' >/dev/null 2>&1 &); sleep 60"
+    model.works("Hide", call("Bash", command=hide), report("Done."))
+    number = pool.add("Hide")
+    pool.drain(but=1)
+    hidden, folder = pool.read("hidden"), records.folder_of(pool.runtime, run_of(pool))
+    until(lambda: f":{hidden}:" in files.tail(folder.path / "family.json", 4096))
+    runner_of(pool).send(signal.SIGKILL)
+    assert [run["outcome"] for run in pool.finished(number)["runs"]] == ["lost", "done"]
+    assert not alive(hidden)
 
 
 def test_children_that_are_left_behind_are_ended(pool, model):

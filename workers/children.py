@@ -82,5 +82,5 @@ def _detach(name: str, parent: int, output: int, unwanted: list[int]) -> None:
     logging.basicConfig(format="%(message)s", level=logging.WARNING, force=True)
     logging.getLogger("longwatch").setLevel(logging.INFO)
     logging.getLogger("tornado.access").setLevel(logging.ERROR)
-    warnings.filterwarnings("ignore", message=".*superuser privileges", append=False)
+    warnings.filterwarnings("ignore", message=r"\s*(.*superuser privileges|In Celery 5.1)")
     signals.setup_logging.connect(lambda **_: None, weak=False)  # or Celery sets up its own

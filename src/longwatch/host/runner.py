@@ -29,6 +29,7 @@ PR_SET_CHILD_SUBREAPER = 36
 
 class Member(NamedTuple):
     pid: int
+    start: int
     session: int
     ticks: int
 
@@ -41,7 +42,8 @@ def family() -> list[Member]:
             with contextlib.suppress(OSError, IndexError):
                 stat = Path(entry.path, "stat").read_bytes().rpartition(b")")[2].split()
                 if stat[0] != b"Z" or int(stat[17]) > 1:  # a zombie's threads can live on
-                    member = Member(int(entry.name), int(stat[3]), sum(map(int, stat[11:15])))
+                    ticks = sum(map(int, stat[11:15]))
+                    member = Member(int(entry.name), int(stat[19]), int(stat[3]), ticks)
                     children.setdefault(int(stat[1]), []).append(member)
     found = children.pop(os.getpid(), [])
     for member in found:
@@ -50,21 +52,28 @@ def family() -> list[Member]:
 
 
 class Gauge:
-    """Measures the whole family's memory, and leaves the figures where the gate reads them."""
+    """Leaves the family's size for the gate, and its members for the sweep, should we be killed."""
 
     def __init__(self, folder: Path, spec: Json) -> None:
         self.folder, self.counter = folder, spec.get("oom_counter")
         self.now = self.peak = self.written = 0
         self.due = 0.0
+        self.boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        self.named: list[str] = []
         self.oom_kills_before = self.oom_kills()
 
     def sample(self, now: float) -> None:
         if now < self.due:
             return
-        self.due, self.now = now + MEASURE_EVERY, sum(map(private_memory, family()))
+        members = family()
+        self.due, self.now = now + MEASURE_EVERY, sum(map(private_memory, members))
         self.peak = max(self.peak, self.now)
-        if abs(self.now - self.written) > min(1 << 20, self.written):
-            with contextlib.suppress(OSError):  # a full disk is no reason to end the work
+        names = [f"{self.boot}:{member.pid}:{member.start}" for member in members]
+        with contextlib.suppress(OSError):  # a full disk is no reason to end the work
+            if not set(names) <= set(self.named):
+                save(self.folder / "family.json", {"members": names})
+                self.named = names
+            if abs(self.now - self.written) > min(1 << 20, self.written):
                 save(self.folder / "memory.json", {"now": self.now, "peak": self.peak})
                 self.written = self.now
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from longwatch.host import files, locks, processes, scripts
 from longwatch.host.files import Json
+from longwatch.host.processes import Process
 
 TAG = "LONGWATCH_RUN"
 WORK, VERIFY = "work", "verify"
@@ -143,10 +144,16 @@ class RunFolder:
 
     def end_processes(self) -> bool:
         """End what a runner left behind, and say whether nothing is left."""
+        last_seen = files.read_json(self.path / "family.json").get("members", [])
         for _ in range(10):  # again, for what was forked meanwhile
-            left = set(processes.tagged(TAG, self.tag))
+            # Each way misses some: the CLI closes descriptors, and `env -i` drops the tag.
+            left = {
+                *processes.tagged(TAG, self.tag),
+                *filter(None, map(Process.if_alive, last_seen)),
+            }
             if locks.is_held(self.work_lock):
                 left.update(processes.heirs(self.work_lock))
+            left.update([child for parent in left for child in parent.descendants()])
             if not left:
                 return not locks.is_held(self.work_lock)
             processes.end(left, grace=0.5)
