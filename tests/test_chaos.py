@@ -62,7 +62,13 @@ def test_sixty_tickets_survive_kills_without_overlap_under_the_cap(pool, model):
         )
     )
     for number in range(TICKETS):
-        pool.add("By an agent") if number % 5 == 0 else pool.shell(f"exec {work}")
+        if number % 5 == 0:
+            pool.add("By an agent")
+        elif number % 10 == 1:  # its runner dies at once, so that only the lock knows of the work
+            slips_away = f"({work} &); kill -9 $PPID; exit"
+            pool.shell(f"if mkdir first-{number}; then {slips_away}; fi; exec {work}")
+        else:
+            pool.shell(f"exec {work}")
     journal = pool.project / "journal"
     journal.touch()
     pool.up()
