@@ -67,6 +67,8 @@ def _once_passed_on(question: Question) -> Question:
             return db.get_one(Question, question.id)
 
     wait_for(lambda: not latest().on_screen, 10, every=0.05)
+    if not question.declined_at and latest().on_screen and latest().pressed_at:
+        raise LongwatchError("The dialog did not take the key; give your answer again.")
     if question.declined_at or (found := questions.withdraw(runtime.current(), question.id)).answer:
         return latest()
     why = "is hidden by a draft or a view" if found.on_screen else "went before it was answered"

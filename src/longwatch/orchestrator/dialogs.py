@@ -15,6 +15,7 @@ from longwatch.store.orchestrator import State
 from longwatch.store.questions import Question
 
 ALERT_AFTER = timedelta(seconds=15)
+TOO_NEW = timedelta(seconds=2)  # the CLI ignores a key that comes before a person could read
 ALERT = "orchestrator.dialog"
 
 
@@ -88,6 +89,9 @@ def _alert(visit: Visit, question: Question, patience: timedelta) -> None:
 
 def _pass_on(visit: Visit, question: Question, answer: str) -> None:
     key = questions.key_for(question, answer)
+    if visit.since(question.asked_at) < TOO_NEW:
+        visit.look_again(0.5)
+        return
     if not _can_press(visit, question):
         return
     # Stored first: a key that is lost can be given again, but a repeated one could approve more.

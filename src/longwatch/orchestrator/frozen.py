@@ -43,14 +43,18 @@ def attend(visit: Visit) -> None:
         row.motion = row.moved_at = row.escaped_at = None
         return
     patience = visit.runtime.settings.orchestrator.stuck_after
-    motion = _motion(visit, agent)
+    # Only those that it waits for: a server left in the background says nothing of the turn. One
+    # list serves both questions, or a call that ends between them would look like a frozen one.
+    children = agent.descendants() if visit.tail.awaits_work else []
+    in_call = not unread and any(child.session != agent.session for child in children)
+    motion = _motion(visit, children)
     if motion != row.motion or visit.person_within(keyboard.TYPING) or _is_being_reset(visit):
         row.motion, row.moved_at, row.escaped_at = motion, visit.now, None
     still = visit.since(row.moved_at)
     cure = remedy(
         still,
         patience,
-        in_call=still >= patience and not unread and _in_shell_call(visit, agent),
+        in_call=in_call,
         escaped=visit.since(row.escaped_at) if row.escaped_at else None,
         freezes=row.freezes,
     )
@@ -61,12 +65,10 @@ def attend(visit: Visit) -> None:
     visit.look_again(max(1, (patience - still).total_seconds()))
 
 
-def _motion(visit: Visit, agent: Process) -> str:
+def _motion(visit: Visit, children: list[Process]) -> str:
     """Changes whenever something is being done. The spinner and its clock turn regardless."""
     path, tail = visit.transcript, visit.tail
     subagents = sum(map(files.size, path.with_suffix("").rglob("*.jsonl"))) if path else 0
-    # Only those that it waits for: a server left in the background says nothing of the turn.
-    children = agent.descendants() if tail.awaits_work else []
     signs = (
         tail.record_id,  # not the file's size, which also grows with each retry
         subagents,
@@ -75,11 +77,6 @@ def _motion(visit: Visit, agent: Process) -> str:
         int(sum(child.cpu_seconds() for child in children)),
     )
     return str(zlib.crc32(repr(signs).encode()))
-
-
-def _in_shell_call(visit: Visit, agent: Process) -> bool:
-    has_shell = any(child.session != agent.session for child in agent.descendants())
-    return has_shell and visit.tail.awaits_work
 
 
 def _is_being_reset(visit: Visit) -> bool:
