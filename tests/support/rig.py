@@ -35,6 +35,7 @@ from longwatch.store.schedule import Slot
 from longwatch.tickets import detail, filing
 from longwatch.work import KINDS
 from longwatch.workers import control
+from tests.support import preloaded
 
 ASKS_FOR_HANDOFF = "Write your hand-off now"
 SAMPLES = Path(__file__).parent.parent / "samples"
@@ -125,10 +126,10 @@ class Rig(Sandbox):
         self.expects_tracebacks = False
 
     def run(self, *args, stdin=""):
-        """Commands that fork nothing run in this process, which spares each a second of imports."""
-        if args[0] in ("up", "down", "attach"):
-            return super().run(*args, stdin=stdin)
+        """Commands that fork nothing run in this process, and the others in a preloaded one."""
         argv, out, err = self.argv(*args)[3:], io.StringIO(), io.StringIO()
+        if args[0] in ("up", "down", "attach"):
+            return preloaded.run(argv, stdin=stdin, env=self.env, cwd=self.project)
         given = io.TextIOWrapper(io.BytesIO(stdin.encode()))
         with (
             mock.patch.dict(os.environ, self.env, clear=True),
