@@ -7,8 +7,6 @@ import sys
 import sysconfig
 from pathlib import Path
 
-import pytest
-
 from longwatch.host import processes
 
 ROOT = Path(__file__).parent.parent
@@ -31,9 +29,9 @@ def repository(folder):
     return folder
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_runs_the_demo(tmp_path, source):
-    checkout, venv, scratch = repository(tmp_path / "checkout"), tmp_path / "venv", tmp_path / "tmp"
+def install(folder, source):
+    """Returns a new virtual environment, and its site-packages."""
+    checkout, venv = repository(folder / "checkout"), folder / "venv"
     python = venv / "bin" / "python"
     run(sys.executable, "-m", "venv", "--without-pip", venv)
     # The suite has no network, so the libraries are borrowed. A path in a .pth file brings none
@@ -42,11 +40,27 @@ def test_an_installed_copy_runs_the_demo(tmp_path, source):
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     target = f"git+file://{checkout}"
     if source == "wheel":  # by way of the sdist, as build tools go
-        run(python, "-m", "hatchling", "build", "-t", "sdist", "-d", tmp_path, cwd=checkout)
-        run(python, "-m", "pip", "wheel", *OFFLINE, *tmp_path.glob("*.tar.gz"), cwd=tmp_path)
-        [target] = tmp_path.glob("*.whl")
+        run(python, "-m", "hatchling", "build", "-t", "sdist", "-d", folder, cwd=checkout)
+        run(python, "-m", "pip", "wheel", *OFFLINE, *folder.glob("*.tar.gz"), cwd=folder)
+        [target] = folder.glob("*.whl")
     run(python, "-m", "pip", "install", "--ignore-installed", *OFFLINE, target)
     shutil.rmtree(checkout)
+    return venv, site
+
+
+def contents(site):
+    """All that was installed, but for bytecode and pip's notes on where it came from."""
+    return {
+        path.relative_to(site): (path.lstat().st_mode, path.is_file() and path.read_bytes())
+        for path in site.rglob("*")
+        if path.suffix != ".pyc" and path.name not in ("RECORD", "direct_url.json")
+    }
+
+
+def test_a_wheel_and_a_git_url_install_the_same_copy_and_it_runs_the_demo(tmp_path):
+    venv, site = install(tmp_path / "wheel", "wheel")
+    assert contents(install(tmp_path / "git", "git")[1]) == contents(site)
+    python, scratch = venv / "bin" / "python", tmp_path / "tmp"
 
     where = "import longwatch.tasks as t, longwatch.workers as w, longwatch.beat_schedule as b"
     found = run(python, "-c", f"{where}; print(t.__file__, w.__file__, b.__file__)", cwd=tmp_path)
