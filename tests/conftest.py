@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -12,6 +13,10 @@ from tests.support.telegram import Telegram
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what is loaded by now stays, so the collector need not walk it again and again
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -122,6 +122,8 @@ class Rig(Sandbox):
     def __post_init__(self):
         super().__post_init__()
         self.configure(flower={"enabled": False})
+        # Or the CLI tries to clone its plugin catalogue into every new home.
+        self.agent_env(CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL="1")
         self.terminal = Terminal(self)
         self.expects_tracebacks = False
 
