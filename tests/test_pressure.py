@@ -96,9 +96,10 @@ def test_interrupted_and_new_tickets_pass_one_gate_say_why_they_wait_and_alert(p
     box.set("memory.max", GIB)
 
     pool.up()
-    alert = until(lambda: pool.status()["alerts"])[0]
-    assert pool.status()["tickets"]["running"] == 2  # young runs count at their expected size
-    assert "for young runs to grow" in alert["title"]
+    until(lambda: all(run.ended_at for run in pool.runs()[:6]))  # till then, they hold work up too
+    state = until(lambda: (s := pool.status())["alerts"] and s["tickets"]["running"] >= 2 and s)
+    assert state["tickets"]["running"] == 2  # young runs count at their expected size
+    assert "for young runs to grow" in state["alerts"][0]["title"]
     assert "memory is short" in pool.run("ticket", "show", ids[-1]).stdout
     assert "waits: memory is short" in pool.run("status").stdout
     (pool.project / "go").touch()
