@@ -36,6 +36,7 @@ def test_the_migrations_give_the_models_schema(runtime):
 
 
 def test_first_users_at_once_create_one_board(runtime, pool):
+    pool.paths.board.unlink(missing_ok=True)
     started = [subprocess.Popen(pool.argv("tell", "hello"), env=pool.env) for _ in range(4)]
     assert [process.wait() for process in started] == [0] * 4
     assert pool.status()["inbox"]["pending"] == 4

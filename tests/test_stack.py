@@ -172,6 +172,7 @@ def test_without_redis_files_carry_the_wake_ups(pool):
 @pytest.mark.usefixtures("redis_url")
 def test_it_runs_on_postgresql_and_a_redis_of_your_own(pool, postgres):
     pool.configure(orchestrator={"enabled": True}, database_url=postgres.new_database())
+    pool.paths.board.unlink()
     assert pool.up().answer_to("hello") == "OK"
     assert pool.finished(pool.shell("printf 'a\\0b'"))["summary"] == "a\ufffdb"
     assert "broker" not in pool.status()["processes"]

@@ -1,6 +1,7 @@
 """A scratch installation on real parts, and the ways in which tests drive and watch it."""
 
 import contextlib
+import functools
 import io
 import json
 import os
@@ -35,7 +36,7 @@ from longwatch.store.schedule import Slot
 from longwatch.tickets import detail, filing
 from longwatch.work import KINDS
 from longwatch.workers import control
-from tests.support import preloaded
+from tests.support import boards, preloaded
 
 ASKS_FOR_HANDOFF = "Write your hand-off now"
 SAMPLES = Path(__file__).parent.parent / "samples"
@@ -126,6 +127,13 @@ class Rig(Sandbox):
         self.agent_env(CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL="1")
         self.terminal = Terminal(self)
         self.expects_tracebacks = False
+
+    @functools.cached_property
+    def runtime(self):
+        """It comes with a board. A test of the board's creation unlinks that."""
+        if not self.settings.get("database_url"):
+            boards.provide(self.paths.board)
+        return super().runtime
 
     def run(self, *args, stdin=""):
         """Commands that fork nothing run in this process, and the others in a preloaded one."""
