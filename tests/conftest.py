@@ -15,6 +15,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The long tests, which ask for more time, go first, so that none is left to run on alone."""
+    items.sort(key=lambda item: not item.get_closest_marker("timeout"))
+
+
 def pytest_collection_finish():
     gc.freeze()  # what is loaded by now stays, so the collector need not walk it again and again
 

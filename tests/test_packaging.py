@@ -7,6 +7,8 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import pytest
+
 from longwatch.host import processes
 
 ROOT = Path(__file__).parent.parent
@@ -57,6 +59,7 @@ def contents(site):
     }
 
 
+@pytest.mark.timeout(400)
 def test_a_wheel_and_a_git_url_install_the_same_copy_and_it_runs_the_demo(tmp_path):
     venv, site = install(tmp_path / "wheel", "wheel")
     assert contents(install(tmp_path / "git", "git")[1]) == contents(site)
