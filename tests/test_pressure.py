@@ -87,9 +87,10 @@ def test_interrupted_and_new_tickets_pass_one_gate_say_why_they_wait_and_alert(p
         pressure={"reserve": 0, "run_estimate": "400MiB", "alert_after": "1s"},
     )
     box = Cgroup(pool, limit=64 * GIB)
-    ids = [pool.shell(WAITS) for _ in range(6)]
+    ids = [pool.shell(f"touch began-{number}; {WAITS}") for number in range(6)]
     pool.up()
-    until(lambda: pool.status()["tickets"]["running"] == 6)
+    # A runner that is still being started would live through what follows.
+    until(lambda: len(list(pool.project.glob("began-*"))) == 6)
     pool.kill("supervisor")
     processes.end(pool.processes(), grace=0)  # as a reboot would
     ids += [pool.shell(WAITS) for _ in range(10)]
