@@ -127,7 +127,8 @@ def test_down_all_ends_it_and_up_resumes_it_without_an_alert(stack, model):
     assert stack.alerts() == []
 
 
-def test_overlapping_keepalives_start_one_orchestrator(rig):
+def test_overlapping_keepalives_start_one_orchestrator(rig, monkeypatch):
+    monkeypatch.setenv("HOME", rig.env["HOME"])  # so that the rig finds and ends the tmux server
     work = (rig.runtime, lifecycle.ensure_running)
     threads = [threading.Thread(target=pane.tend, args=work) for _ in range(6)]
     rig.runtime.board.open()
