@@ -23,6 +23,8 @@ SCHEDULE = dict(
         every(60, "pressure.orchestrator"),  # rotate an orchestrator that has bloated
         every(5, "jobs.schedule"),  # read the jobs folder, and queue what is due
         every(5, "tickets.notify"),  # send outcomes to the services that asked
+        every(30, "recall.index"),  # index what the file watcher missed
+        every(10, "recall.distill"),  # after a rotation, have a model propose facts
         every(60, "audit.vitals"),  # the heartbeat row, the disk, watched units and URLs
         every(1800, "audit.sweep"),  # mend drift, file what recurs, forget what is old
         every(5, "pauses.review"),  # lift a pause whose cause has passed

@@ -22,7 +22,9 @@ SOURCE = "\n".join(
 
 
 def commands(group=None, prefix="longwatch"):
-    for name, command in (group or typer.main.get_command(app)).commands.items():
+    group = group or typer.main.get_command(app)
+    for name in group.list_commands(None):
+        command = group.get_command(None, name)
         if hasattr(command, "commands"):
             yield from commands(command, f"{prefix} {name}")
         else:

@@ -89,7 +89,7 @@ def test_a_file_is_read_however_it_was_saved(tmp_path, save):
 
 
 def test_reserved_settings_load_and_are_reported():
-    assert parse("[web]\nport = 1", "config.toml").without_effect == ["web"]
+    assert parse("[[peers]]\nname = 1", "config.toml").without_effect == ["peers"]
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from celery import Celery, signals
 from longwatch import tasks
 from longwatch.beat_schedule import SCHEDULE
 from longwatch.orchestrator.watcher import Watcher
+from longwatch.recall import upkeep
 from longwatch.remote.broker import CONTROL, INDEX, INTAKE, PANE, TICKETS, on_host
 from longwatch.runtime import Runtime
 from longwatch.tasks.base import leaving
@@ -45,6 +46,8 @@ def build(runtime: Runtime) -> "Celery[Any]":
         threading.Thread(target=_pulse, args=(runtime, roles), daemon=True).start()
         if "pane" in roles:
             threading.Thread(target=Watcher(runtime).run, daemon=True).start()
+        if "index" in roles:
+            threading.Thread(target=upkeep.follow, args=(runtime, leaving), daemon=True).start()
         if "tickets" in roles:
             runtime.broker.wake("tickets.sweep", on_host(TICKETS, runtime.host))
 

@@ -18,6 +18,7 @@ def run(runtime: Runtime) -> None:
     if runtime.settings.orchestrator.enabled:
         launch.check(runtime, runtime.tmux.panes())
     flower_port(runtime)
+    web_port(runtime)
     broker(runtime)
     board(runtime)
 
@@ -33,13 +34,17 @@ def autonomy(runtime: Runtime) -> None:
 
 def flower_port(runtime: Runtime) -> None:
     flower = runtime.settings.flower
-    if not flower.enabled or runtime.broker.url == FILES:
-        return
-    # A stack that has just been killed takes a moment to let go.
-    wait_for(lambda: _bind(flower.port) is None, 1, every=0.1)
-    if error := _bind(flower.port):
-        why = "is in use" if error.errno == errno.EADDRINUSE else f"is closed ({error.strerror})"
-        raise LongwatchError(f"Port {flower.port} {why}; set flower.port to another.")
+    if flower.enabled and runtime.broker.url != FILES:
+        _listen("127.0.0.1", flower.port, "flower").close()
+
+
+def web_port(runtime: Runtime) -> None:
+    if runtime.settings.web.enabled:
+        web_socket(runtime).close()
+
+
+def web_socket(runtime: Runtime) -> socket.socket:
+    return _listen(runtime.settings.web.host, runtime.settings.web.port, "web")
 
 
 def broker(runtime: Runtime) -> None:
@@ -59,9 +64,20 @@ def board(runtime: Runtime) -> None:
     runtime.board.close()
 
 
-def _bind(port: int) -> OSError | None:
-    try:
-        socket.create_server(("127.0.0.1", port)).close()
-    except OSError as error:
-        return error
-    return None
+def _listen(host: str, port: int, section: str) -> socket.socket:
+    family, errors = socket.AF_INET6 if ":" in host else socket.AF_INET, list[OSError]()
+
+    def attempt() -> socket.socket | None:
+        try:
+            return socket.create_server((host, port), family=family, backlog=1024)
+        except OSError as error:
+            errors.append(error)
+            return None
+
+    # A stack that has just been killed takes a moment to let go.
+    if listener := wait_for(attempt, 1, every=0.1):
+        return listener
+    if errors[-1].errno not in (errno.EADDRINUSE, errno.EACCES):
+        raise LongwatchError(f"{host} is no address of this machine; change {section}.host.")
+    why = "is in use" if errors[-1].errno == errno.EADDRINUSE else "is closed to this user"
+    raise LongwatchError(f"Port {port} {why}; set {section}.port to another.")

@@ -5,6 +5,7 @@ import functools
 import importlib
 import os
 import secrets
+import socket
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ from sqlalchemy.orm import configure_mappers
 from longwatch.host import files
 from longwatch.remote.broker import FILES, find_redis
 from longwatch.runtime import Runtime
+from longwatch.workers import preflight
 from longwatch.workers.app import QUEUES, build, threads
 
 BROKER = "broker"
@@ -47,6 +49,9 @@ def plan(runtime: Runtime) -> dict[str, Callable[[], None]]:
 
     roles = {role: functools.partial(_worker, runtime, role) for role in QUEUES}
     roles["beat"] = functools.partial(_beat, runtime)
+    if runtime.settings.web.enabled:
+        # Ours, so that an agent which connects while the role is starting only waits.
+        roles["web"] = functools.partial(_web, runtime, preflight.web_socket(runtime))
     if flower_url(runtime):
         roles["flower"] = functools.partial(_flower, runtime, flower_password(runtime))
     if runtime.broker.is_private and runtime.broker.url != FILES:
@@ -99,6 +104,12 @@ def _worker(runtime: Runtime, role: str) -> None:
 def _beat(runtime: Runtime) -> None:
     app: Any = runtime.broker.app
     app.Beat(redirect_stdouts=False, quiet=True).run()
+
+
+def _web(runtime: Runtime, listener: socket.socket) -> None:
+    from longwatch.web import server
+
+    server.serve(runtime, listener)
 
 
 def _flower(runtime: Runtime, password: str) -> None:

@@ -13,3 +13,7 @@ class BadInput(LongwatchError):
 
 class NotRunning(LongwatchError):
     exit_code = 3
+
+
+class NotFound(BadInput):
+    """Something that was named does not exist."""

@@ -5,6 +5,7 @@ import socket
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from longwatch.claude.install import Claude
 from longwatch.claude.spool import Spool
@@ -12,13 +13,16 @@ from longwatch.clock import utcnow
 from longwatch.config.load import load
 from longwatch.config.paths import Paths
 from longwatch.config.settings import Settings
+from longwatch.errors import LongwatchError
 from longwatch.host import environment, files
 from longwatch.host.git import Git
 from longwatch.host.memory import Memory
 from longwatch.host.tmux import Tmux
 from longwatch.remote.broker import Broker
 from longwatch.remote.telegram import Chat
-from longwatch.store.board import Board
+
+if TYPE_CHECKING:
+    from longwatch.store.board import Board
 
 
 @dataclass
@@ -43,8 +47,14 @@ class Runtime:
         return name
 
     @functools.cached_property
-    def board(self) -> Board:
+    def board(self) -> "Board":
+        from longwatch.store.board import Board  # half a second, which a search can do without
+
         return Board(self.settings.database_url, self.paths.board)
+
+    @property
+    def has_board(self) -> bool:
+        return bool(self.settings.database_url) or self.paths.board.exists()
 
     @functools.cached_property
     def broker(self) -> Broker:
@@ -94,6 +104,16 @@ class Runtime:
         from tzlocal import get_localzone
 
         return self.settings.timezone or get_localzone()
+
+    def explain(self, error: Exception) -> str | None:
+        """One sentence for a failure that is no bug of ours."""
+        if isinstance(error, LongwatchError):
+            return str(error)
+        if isinstance(error, OSError):
+            return f"Cannot use {error.filename or 'a file'}: {error.strerror or error}."
+        from sqlalchemy.exc import DBAPIError
+
+        return self.board.explain(error) if isinstance(error, DBAPIError) else None
 
     def git(self, folder: Path) -> Git:
         return Git(folder, self.agent_env)

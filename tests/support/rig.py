@@ -122,7 +122,11 @@ class ScriptedModel(Model):
 class Rig(Sandbox):
     def __post_init__(self):
         super().__post_init__()
-        self.configure(flower={"enabled": False})
+        self.configure(
+            flower={"enabled": False},
+            web={"enabled": False},
+            recall={"tools": False, "distill": False},
+        )
         # Or the CLI tries to clone its plugin catalogue into every new home.
         self.agent_env(CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL="1")
         self.terminal = Terminal(self)

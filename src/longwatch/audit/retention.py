@@ -10,6 +10,7 @@ from longwatch.orchestrator import handoff
 from longwatch.runtime import Runtime
 from longwatch.store.activity import Activity
 from longwatch.store.alerts import Alert, Notice
+from longwatch.store.errands import Errand
 from longwatch.store.hosts import Heartbeat
 from longwatch.store.inbox import Message, MessageState
 from longwatch.store.jobs import JobRun
@@ -41,6 +42,10 @@ def _rows(runtime: Runtime, cutoff: datetime) -> int:
                 Reset.ended_at < cutoff, Reset.id != (last_handoff.id if last_handoff else 0)
             ),
             delete(Run).where(Run.job_run_id.in_(old_slots)),
+            delete(Run).where(
+                Run.errand_id.in_(select(Errand.id).where(Errand.closed_at < cutoff))
+            ),
+            delete(Errand).where(Errand.closed_at < cutoff),
             delete(JobRun).where(JobRun.finished_at < cutoff),
         )
         return sum(db.connection().execute(statement).rowcount for statement in statements)

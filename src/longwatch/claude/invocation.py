@@ -14,6 +14,7 @@ from longwatch.host.files import Json
 
 # With background tasks a headless run prints several results and can stay ten minutes more.
 HEADLESS_ENV = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"}
+SERVER = "longwatch"
 PROBE_ENV = {"CLAUDE_CODE_MAX_RETRIES": "0"}
 
 _STREAM = ("--output-format", "stream-json", "--verbose", "--print")
@@ -36,6 +37,7 @@ class Invocation:
     profile_name: str
     folder: Path
     settings_file: Path
+    server: Json | None = None  # how to reach Longwatch's MCP tools
 
     def headless(
         self,
@@ -98,17 +100,23 @@ class Invocation:
         ours = {
             "permissions": {
                 "allow": [*permissions.allowed(autonomy), *profile.allow],
-                "deny": profile.deny,
+                "deny": [permissions.EDITING_MEMORY, *profile.deny],
             },
             "enabledPlugins": dict.fromkeys(self._telegram_plugins(), False),
             # Otherwise the word "ultracode" in a message starts a many-agent workflow.
             "workflowKeywordTriggerEnabled": False,
         }
+        servers = self.settings_file.with_suffix(".mcp.json")
+        if self.server:
+            ours = _overlay(ours, {"permissions": {"allow": [f"mcp__{SERVER}"]}})
+            # Unless it is always loaded, its tools hide behind a search.
+            files.write_json(servers, {"mcpServers": {SERVER: self.server | {"alwaysLoad": True}}})
         files.write_json(self.settings_file, _overlay(_overlay(ours, profile.settings), extra))
         return [
             *self.claude.program(),
             *(_READ_ONLY if read_only else ()),
             *(("--model", profile.model) if profile.model else ()),
+            *(("--mcp-config", str(servers)) if self.server else ()),
             *profile.args,
             *("--permission-mode", mode, "--settings", str(self.settings_file)),
             *("--append-system-prompt", instructions),

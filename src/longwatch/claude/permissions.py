@@ -7,6 +7,9 @@ from urllib.parse import urlsplit
 from longwatch.config.settings import Autonomy
 from longwatch.host.files import Json
 
+# A bare item on one of those pages counts as a person's.
+EDITING_MEMORY = "Edit(//**/.longwatch/memory/**)"
+
 # Nothing here reaches a remote: no push, pull or fetch.
 _GIT = (
     "add blame branch checkout cherry-pick commit diff grep init log ls-files merge mv rebase "

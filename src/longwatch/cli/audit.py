@@ -1,10 +1,14 @@
-"""audit."""
+"""audit and activity."""
+
+from typing import Annotated
 
 import typer
 
 from longwatch import runtime
 from longwatch.cli import output
-from longwatch.cli.output import AsJson
+from longwatch.cli.output import AsJson, Limit, Since
+from longwatch.recall.sessions.filters import Filter
+from longwatch.store import activity
 
 commands = typer.Typer()
 
@@ -16,3 +20,24 @@ def audit(as_json: AsJson = False) -> None:
 
     done = sweep.run(runtime.current())
     output.emit(done) if as_json else output.say("\n".join(done) or "There was nothing to mend.")
+
+
+@commands.command("activity")
+def list_activity(
+    kind: Annotated[str, typer.Option(help="Only kinds that begin so, such as ticket.")] = "",
+    since: Since = None,
+    limit: Limit = output.SCREENFUL,
+    as_json: AsJson = False,
+) -> None:
+    """Show what Longwatch has done, oldest first."""
+    current = runtime.current()
+    start = Filter.of(current, None, since, None).since
+    with current.board.read() as db:
+        found = list(map(activity.as_json, activity.latest(db, limit, kind=kind, since=start)))
+    if as_json:
+        output.emit(found)
+    elif found:
+        rows = [(output.ago(one["at"]), one["kind"], one["text"]) for one in found]
+        output.table(("AGE", "KIND", "WHAT"), rows)
+    else:
+        output.say("Nothing has happened yet.")

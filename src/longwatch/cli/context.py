@@ -1,17 +1,20 @@
 """context, compact, rotate and brief."""
 
+import sys
 from typing import Annotated
 
 import typer
 
 from longwatch import runtime
-from longwatch.cli import inputs, output
+from longwatch.cli import inputs, output, progress
 from longwatch.cli.inputs import Timeout
 from longwatch.cli.output import AsJson, Limit
 from longwatch.errors import LongwatchError
 from longwatch.orchestrator import brief as briefs
 from longwatch.orchestrator import resets
 from longwatch.orchestrator.ladder import Limits
+from longwatch.recall import indexing
+from longwatch.recall.memory import briefing, learning, projects
 from longwatch.runs import pauses
 from longwatch.store.orchestrator import Orchestrator
 from longwatch.store.resets import Kind, Reset, Step
@@ -74,11 +77,21 @@ def rotate(
 @commands.command()
 def brief(
     whole: Annotated[bool, typer.Option("--whole", help="Do not shorten it to fit.")] = False,
+    project: Annotated[
+        str | None, typer.Option(metavar="DIR", help="One to paste, for any project.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Print the brief that a fresh orchestrator would get now."""
     current = runtime.current()
-    text = briefs.compose(current, None).whole() if whole else briefs.publish(current, None)
+    if project:
+        place = projects.named(current, project)
+        progress.catch_up()
+        with indexing.sessions(current).read() as db:
+            memory = learning.as_it_would_be(current, db, place)
+            text = briefing.pasteable(db, memory, sys.maxsize if whole else briefs.ROOM)
+    else:
+        text = briefs.compose(current, None).whole() if whole else briefs.publish(current, None)
     output.emit({"text": text}) if as_json else output.say(text)
 
 

@@ -20,6 +20,10 @@ from longwatch.host import environment
 from longwatch.host.processes import Process
 from longwatch.host.stack import Stack
 from longwatch.orchestrator import launch
+from longwatch.recall import indexing
+from longwatch.recall.sessions import lookup as sessions
+from longwatch.recall.sessions.filters import Filter
+from longwatch.recall.vaults import places
 from longwatch.remote.broker import FILES, GET_REDIS
 from longwatch.runtime import Runtime
 from longwatch.workers import preflight
@@ -105,6 +109,27 @@ def _flower(current: Runtime) -> str | None:
         return stack.flower_url
     preflight.flower_port(current)
     return None
+
+
+def _web(current: Runtime) -> str | None:
+    if not current.settings.web.enabled:
+        return None
+    if not Stack.running(current.paths):
+        preflight.web_port(current)
+    return current.settings.web.url
+
+
+def _recall(current: Runtime) -> str:
+    vaults = places.vaults(current)
+    for vault in vaults:
+        needed = vault.index.path if vault.read_only else vault.root
+        if not needed.exists():
+            raise Caution(f"{needed} does not exist; check recall.vaults.")
+        with vault.index.read():
+            pass
+    with indexing.sessions(current).read() as db:
+        count = sessions.stats(db, Filter())["sessions"]
+    return f"sessions indexed: {count:,}; vaults: {len(vaults)}"
 
 
 def _tmux(current: Runtime) -> str | None:
@@ -226,6 +251,8 @@ CHECKS: dict[str, Callable[[Runtime], str | None]] = {
     "board": _board,
     "broker": _broker,
     "flower": _flower,
+    "web": _web,
+    "recall": _recall,
     "tmux": _tmux,
     "agent": _agent,
     "billing": _billing,

@@ -15,9 +15,8 @@ from longwatch.config.text import decode
 from longwatch.config.units import parse_duration
 from longwatch.errors import BadInput, LongwatchError
 from longwatch.host.stack import Stack
-from longwatch.orchestrator.launch import CALLER
 from longwatch.runs.folder import TAG
-from longwatch.tickets.rights import CLI, ORCHESTRATOR, WORKER
+from longwatch.tickets.rights import CALLER, CLI, ORCHESTRATOR, WORKER
 
 T = TypeVar("T")
 

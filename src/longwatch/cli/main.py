@@ -1,54 +1,59 @@
 """Puts the commands together, and turns an error into one sentence and an exit code."""
 
+import importlib
 import io
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
-from sqlalchemy.exc import DBAPIError
+from typer.core import TyperGroup
 
 from longwatch import runtime
-from longwatch.cli import (
-    alerts,
-    answer,
-    audit,
-    context,
-    doctor,
-    inbox,
-    init,
-    jobs,
-    pauses,
-    stack,
-    status,
-    tickets,
-)
 from longwatch.cli.output import printable
 from longwatch.errors import LongwatchError
 
+# Each command's module, in the order of the help.
+MODULES = {
+    "init": "init",
+    **dict.fromkeys(("up", "down", "logs", "attach"), "stack"),
+    **{name: name for name in ("status", "doctor", "alerts")},
+    **dict.fromkeys(("pause", "resume"), "pauses"),
+    "answer": "answer",
+    **dict.fromkeys(("context", "compact", "rotate", "brief"), "context"),
+    **dict.fromkeys(("tell", "inbox"), "inbox"),
+    "ticket": "tickets",
+    "job": "jobs",
+    **dict.fromkeys(("audit", "activity"), "audit"),
+    **dict.fromkeys(("index", "search"), "search"),
+    **{name: name for name in ("sessions", "memory", "mcp", "demo")},
+}
+
+
+class _OnDemand(TyperGroup):
+    """Imports only the command that is run."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(MODULES)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        # All of them for an unknown name, so that the nearest can be suggested.
+        for module in [MODULES[cmd_name]] if cmd_name in MODULES else set(MODULES.values()):
+            commands = importlib.import_module(f"longwatch.cli.{module}").commands
+            commands.rich_markup_mode = None
+            self.commands.update(typer.main.get_group(commands).commands)
+        return self.commands.get(cmd_name)
+
+
 app = typer.Typer(
+    cls=_OnDemand,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for module in (
-    init,
-    stack,
-    status,
-    doctor,
-    alerts,
-    pauses,
-    answer,
-    context,
-    inbox,
-    tickets,
-    jobs,
-    audit,
-):
-    app.add_typer(module.commands)
 
 
 def _print_version(asked: bool) -> None:
@@ -79,16 +84,6 @@ def options(
         os.environ["LONGWATCH_HOME"] = str(home.expanduser().resolve())
 
 
-@app.command()
-def demo(
-    once: Annotated[bool, typer.Option("--once", help="Clean up when the story ends.")] = False,
-) -> None:
-    """Watch the real stack work, on a scripted model with no account."""
-    from longwatch.demo import story
-
-    story.play(stay=not once and sys.stdin.isatty() and sys.stdout.isatty())
-
-
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # for a terminal that knows only ASCII
@@ -96,10 +91,14 @@ def main() -> None:
         app(prog_name="longwatch")
     except LongwatchError as error:
         _fail(str(error), error.exit_code)
-    except DBAPIError as error:
-        _fail(runtime.current().board.explain(error), 1)
     except OSError as error:
         _fail(f"Cannot use {error.filename or 'a file'}: {error.strerror or error}.", 1)
+    except Exception as error:
+        from sqlalchemy.exc import DBAPIError
+
+        if not isinstance(error, DBAPIError):
+            raise
+        _fail(runtime.current().board.explain(error), 1)
 
 
 def _fail(sentence: str, code: int) -> NoReturn:

@@ -17,6 +17,13 @@ from longwatch.host.stack import Stack
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 Limit = Annotated[int | None, typer.Option(min=1, max=10**9, help="Only the newest so many.")]
+Since = Annotated[
+    str | None, typer.Option(metavar="WHEN", help="From this date, or an age such as 7d.")
+]
+Until = Annotated[str | None, typer.Option(metavar="WHEN", help="Up to this date, or this age.")]
+InProject = Annotated[
+    str | None, typer.Option(metavar="DIR", help="A folder, a part of its path, or a preset.")
+]
 # So that a text such as "- a list" is not taken for options.
 TAKES_ANY_TEXT = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 SCREENFUL = 50
@@ -83,6 +90,12 @@ def shortened(text: str, most: int) -> str:
 def ago(moment: datetime | str) -> str:
     then = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
     return spoken(utcnow() - then)
+
+
+def day(moment: str | None) -> str:
+    if not moment:
+        return "undated"
+    return f"{datetime.fromisoformat(moment).astimezone(runtime.current().settings.timezone):%F %R}"
 
 
 def command(words: str) -> str:

@@ -76,7 +76,7 @@ def logs(
     from longwatch.config.load import suggest
     from longwatch.config.paths import Paths
 
-    roles = ("supervisor", "broker", "beat", "pane", "tickets", "control", "index", "flower")
+    roles = ("supervisor", "broker", "beat", "pane", "tickets", "control", "index", "web", "flower")
     if role and role not in roles:
         raise BadInput(f"There is no role {role!r}; {suggest(role, roles)}")
     path = Paths.from_environment().log

@@ -7,18 +7,17 @@ import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
-from pydantic_settings import EnvSettingsSource, SettingsError
 
 from longwatch.config.settings import Settings
 from longwatch.config.text import read_text
 from longwatch.errors import BadInput
 
 # Names kept for features that this version lacks. They load, and are reported as having no effect.
-RESERVED = ("peers", "recall", "telegram.commands", "web")
+RESERVED = ("peers", "telegram.commands")
 
 
 @dataclass(frozen=True)
@@ -68,8 +67,23 @@ def _from_environment() -> dict[str, Any]:
         found = re.match(r"LONGWATCH_(\w+?)__", variable)
         if found and found[1].lower() not in sections:
             raise BadInput(f"{variable} names no section; {suggest(found[1], sections)}")
+    starts = tuple(f"LONGWATCH_{section.upper()}" for section in sections)
+    return _overrides() if any(name.upper().startswith(starts) for name in os.environ) else {}
+
+
+def _overrides() -> dict[str, Any]:
+    # Importing this takes longer than a search does, and most people set no variable.
+    from pydantic_settings import EnvSettingsSource, SettingsError
+
+    model: Any = Settings
     try:
-        values = EnvSettingsSource(Settings, case_sensitive=False)()
+        values = EnvSettingsSource(
+            model,
+            case_sensitive=False,
+            env_prefix="LONGWATCH_",
+            env_nested_delimiter="__",
+            env_ignore_empty=True,
+        )()
     except SettingsError as error:
         raise BadInput(
             f"In a LONGWATCH_ variable, write a list or table as JSON ({error})."
@@ -112,7 +126,10 @@ def _explain(error: ErrorDetails, file: str) -> str:
 def in_words(error: ErrorDetails, key: str) -> str:
     """The value and what is wrong with it, to follow the key's name."""
     value = error["input"]
-    shown = "" if isinstance(value, dict) or "url" in key else f"({value!r}) "
+    tables = isinstance(value, list) and any(isinstance(item, dict) for item in value)
+    shown = "" if isinstance(value, dict) or tables or "url" in key else f"({value!r}) "
+    if key in ("recall.vaults", "peers") and error["type"] in ("list_type", "model_type"):
+        return f"{shown}must be sections, each written [[{key}]]"
     problem = {
         "missing": "is missing",
         "model_type": f"must be a section, written [{key}]",
@@ -143,7 +160,8 @@ def known_keys(model: type[BaseModel]) -> list[str]:
         if _is_section(field.annotation):
             keys += [f"{name}.{key}" for key in known_keys(field.annotation)]  # type: ignore[arg-type]
         elif named and _is_section(named[0]):
-            keys += [f"{name}.NAME.{key}" for key in known_keys(named[0])]
+            table = name if get_origin(field.annotation) is list else f"{name}.NAME"
+            keys += [f"{table}.{key}" for key in known_keys(named[0])]
         else:
             keys.append(name)
     return keys

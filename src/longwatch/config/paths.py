@@ -61,6 +61,10 @@ class Paths:
         return self.data / "handoffs"
 
     @property
+    def indexes(self) -> Path:
+        return self.data / "index"
+
+    @property
     def flower_password(self) -> Path:
         return self.data / "flower-password"
 

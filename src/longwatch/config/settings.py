@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from longwatch.config import cron
 from longwatch.config.units import Count, Delay, Duration, FullPath, Size, Url
@@ -177,15 +176,46 @@ class Telegram(Section):
         return self
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        case_sensitive=True,
-        env_prefix="LONGWATCH_",
-        env_nested_delimiter="__",
-        env_ignore_empty=True,
-        extra="forbid",
-        frozen=True,
-    )
+class Vault(Section):
+    path: FullPath
+    index: FullPath | None = None
+    read_only: bool = False
+
+
+class Recall(Section):
+    transcripts: list[FullPath] | None = None
+    vaults: list[Vault] = []
+    auto_memory: bool = True
+    memory: bool = True
+    tools: bool = True
+    distill: bool = True
+    distill_model: str | None = None
+    # Lower, and true facts are reported as stale; higher, and agents act on old ones for longer.
+    stale_after: Duration = timedelta(days=90)
+
+    @field_validator("vaults")
+    @classmethod
+    def _each_its_own(cls, vaults: list[Vault]) -> list[Vault]:
+        places = [place for vault in vaults for place in (vault.path, vault.index) if place]
+        if twice := next((place for place in places if places.count(place) > 1), None):
+            raise ValueError(f"names {twice} twice; give each vault its own path and index")
+        return vaults
+
+
+class Web(Section):
+    enabled: bool = True
+    host: str = Field(default="127.0.0.1", min_length=1)
+    port: Port = 8787
+
+    @property
+    def url(self) -> str:
+        """From this machine."""
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
 
     timezone: ZoneInfo | None = None
     database_url: str | None = None
@@ -201,6 +231,8 @@ class Settings(BaseSettings):
     notify: dict[str, Notify] = {}
     jobs: Jobs = Jobs()
     audit: Audit = Audit()
+    recall: Recall = Recall()
+    web: Web = Web()
     supervisor: Supervisor = Supervisor()
     flower: Flower = Flower()
     telegram: Telegram = Telegram()
@@ -238,14 +270,3 @@ class Settings(BaseSettings):
         if url and not url.startswith(("redis://", "rediss://", "redis+socket://")):
             raise ValueError("must start with redis://, rediss:// or redis+socket://")
         return url
-
-    @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return (init_settings,)  # the loader has merged the file and the environment

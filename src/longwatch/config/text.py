@@ -7,13 +7,21 @@ from longwatch.errors import BadInput
 
 
 def decode(raw: bytes, name: str) -> str:
-    utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = raw.decode("utf-16" if utf16 else "utf-8-sig")
+        return _unix(_as_marked(raw))
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise BadInput(f"{name}: line {line} is not UTF-8; save it as UTF-8.") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode_anyhow(raw: bytes) -> str:
+    """For prose, where a wrong letter is better than no text."""
+    try:
+        return _unix(_as_marked(raw))
+    except UnicodeDecodeError:
+        text = raw.decode("utf-8-sig", errors="replace")
+        has_no_utf8 = text.replace("\ufffd", "").isascii()
+        return _unix(raw.decode("cp1252", errors="replace") if has_no_utf8 else text)
 
 
 def read_text(path: Path) -> str:
@@ -21,3 +29,12 @@ def read_text(path: Path) -> str:
         return decode(path.read_bytes(), path.name)
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _as_marked(raw: bytes) -> str:
+    utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return raw.decode("utf-16" if utf16 else "utf-8-sig")
+
+
+def _unix(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -71,6 +71,7 @@ class Sandbox:
             agent={"command": [find_claude()], "env": agent_env},
             orchestrator={"workdir": str(self.project)},
             flower={"port": free_port()},
+            web={"port": free_port()},
             context={"rotate": ""},  # so that it goes the same way at three in the morning
             pressure={"reserve": "100MiB", "run_estimate": "100MiB"},  # and on a small machine
             audit={"disk_reserve": 0},

@@ -61,11 +61,8 @@ def of(runtime: Runtime, run: Run, folder: RunFolder) -> Plan:
     else:
         agent.profile_named(runtime, job.profile)
         steps, stdin = _for_an_agent(job, slot, known, folder, resumed=agent.resumes(runtime, run))
-        steps.append(
-            agent.step(
-                runtime, run, folder, Assignment(cwd, INSTRUCTIONS, _REPORT, model=job.model)
-            )
-        )
+        given = Assignment(cwd, INSTRUCTIONS, _REPORT, model=job.model, project=cwd)
+        steps.append(agent.step(runtime, run, folder, given))
     timeout = job.timeout or runtime.settings.tickets.timeout
     return Plan(steps, stdin, cwd, timeout, env, runtime.git(cwd).head())
 

@@ -1,7 +1,8 @@
-"""The brief that every fresh context gets: why, the hand-off, the live board and git."""
+"""The brief that every fresh context gets: why, the hand-off, the live board, git and memory."""
 
 from dataclasses import dataclass
 from datetime import timedelta
+from math import inf
 from pathlib import Path
 
 from sqlalchemy import func, select
@@ -11,6 +12,7 @@ from longwatch.alerts import record as alerts
 from longwatch.clock import spoken, utcnow
 from longwatch.host import files
 from longwatch.orchestrator import handoff, inbox, questions
+from longwatch.recall.memory import briefing, projects
 from longwatch.runs import pauses
 from longwatch.runtime import Runtime
 from longwatch.store.inbox import Message, MessageState
@@ -19,6 +21,7 @@ from longwatch.store.tickets import Ticket, TicketState
 
 # From a hook the CLI takes 10,000 UTF-16 units whole, and of more only a short preview.
 ROOM = 9_800
+MEMORY_ROOM = 3_500
 MOST_TICKETS = 500
 RECENT = timedelta(days=1)  # for failed tickets
 
@@ -34,7 +37,7 @@ _WHAT_HAPPENED = {
 class Section:
     title: str
     body: str
-    weight: int = 1  # its claim on the room, when there is too little
+    weight: int = 1  # its claim on the room, when there is too little. 0 takes what is left
 
 
 @dataclass(frozen=True)
@@ -50,9 +53,11 @@ class Brief:
             return self.whole()
         pointer = f"\n\nThis is shortened. Read {file} for the whole of it."
         room = ROOM - units(self._joined([""] * len(self.sections)) + pointer)
-        bodies, left = {}, sorted(self.sections, key=lambda s: units(s.body) / s.weight)
+        bodies = {}
+        left = sorted(self.sections, key=lambda s: units(s.body) / s.weight if s.weight else inf)
         while left:  # those that need least first, so that what they leave goes to the others
-            share = room * left[0].weight // sum(section.weight for section in left)
+            claims = sum(section.weight for section in left)
+            share = (room - 2) * left[0].weight // claims if claims else room  # 2 for a last "…"
             section = left.pop(0)
             bodies[section.title] = _cut(section.body, share)
             room -= units(bodies[section.title])
@@ -75,7 +80,7 @@ def compose(runtime: Runtime, reset: Reset | None) -> Brief:
             Section("Tickets", _tickets(db), weight=2),
             Section("Inbox", _inbox(db)),
         ]
-    sections.append(Section("Git", _git(runtime)))
+    sections += [Section("Git", _git(runtime)), *_memory(runtime)]
     why = f"{_WHAT_HAPPENED[reset.kind]}, because {reset.reason}. " if reset else ""
     opening = f"# Brief, {runtime.local_time(utcnow())}\n{why}This is how things stand."
     return Brief(opening, [section for section in sections if section.body])
@@ -164,6 +169,16 @@ def _git(runtime: Runtime) -> str:
             *changes[:200],
         ]
     )
+
+
+def _memory(runtime: Runtime) -> list[Section]:
+    project = projects.holding(projects.enabled(runtime), runtime.workdir.resolve())
+    if not (memory := briefing.if_readable(project)):
+        return []
+    return [
+        Section(briefing.STANDING, "\n".join(briefing.standing(memory)), weight=8),
+        Section("From memory", briefing.within(briefing.recent(memory), MEMORY_ROOM), weight=0),
+    ]
 
 
 def _line(text: str, most: int) -> str:

@@ -16,12 +16,12 @@ from longwatch.host.stack import Stack
 from longwatch.host.tmux import Pane
 from longwatch.orchestrator import profile
 from longwatch.orchestrator.visit import NO_SCREEN, Visit
+from longwatch.recall import access
 from longwatch.runtime import Runtime
 from longwatch.store.orchestrator import State
-from longwatch.tickets.rights import ORCHESTRATOR
+from longwatch.tickets.rights import CALLER, ORCHESTRATOR
 
 TAG = "LONGWATCH_PANE"
-CALLER = "LONGWATCH_CALLER"
 
 
 def name_in(runtime: Runtime, command: str) -> str | None:
@@ -104,11 +104,14 @@ def end_leftovers(runtime: Runtime) -> None:
 def _prepare(runtime: Runtime, name: str, session_id: str, *, resume: bool) -> list[str]:
     live = runtime.paths.live
     settings = live / "orchestrator-settings.json"
-    cli = Invocation(runtime.claude, runtime.settings, "orchestrator", runtime.workdir, settings)
+    server = access.server_for(runtime, access.ORCHESTRATOR)
+    cli = Invocation(
+        runtime.claude, runtime.settings, "orchestrator", runtime.workdir, settings, server
+    )
     argv = cli.interactive(
         session_id,
         resume=resume,
-        instructions=profile.INSTRUCTIONS,
+        instructions=profile.INSTRUCTIONS + profile.RECALL * bool(server),
         hook=runtime.spool.hook_command(name),
         extra=profile.settings(runtime),
     )

@@ -27,7 +27,17 @@ outcome, so do not poll or wait. `longwatch ticket list`, `show ID`, `logs ID`, 
 ticket does not save tokens: it starts from nothing, and costs several times what a subagent does. \
 Make small edits yourself, and use subagents to search and to read."""
 
+RECALL = """
+
+The `longwatch` MCP tools file and follow tickets too. Before you ask the user something or work \
+it out again, look: `session_search` finds what was said and done in earlier sessions, and \
+`memory_recall` what is in memory and the user's notes. `memory_add` keeps a fact, with a quote."""
+
 _COMMANDS = (
+    "search",
+    "sessions",
+    "activity",
+    "memory list",
     "ticket",
     "status",
     "alerts",

@@ -20,8 +20,9 @@ def matching(db: Session, owner: ColumnElement[bool]) -> list[Run]:
 
 
 def earlier(db: Session, run: Run) -> list[Run]:
-    """The ended runs of the same ticket, or of the same slot of a job."""
-    owner = Run.ticket_id == run.ticket_id if run.ticket_id else Run.job_run_id == run.job_run_id
+    """The ended runs of the same ticket, slot of a job, or errand."""
+    name = "ticket_id" if run.ticket_id else "job_run_id" if run.job_run_id else "errand_id"
+    owner = getattr(Run, name) == getattr(run, name)
     return matching(db, owner & Run.ended_at.is_not(None))
 
 

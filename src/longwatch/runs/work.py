@@ -1,4 +1,4 @@
-"""What tickets and jobs must each supply in order to be run."""
+"""What tickets, jobs and errands must each supply in order to be run."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -33,7 +33,9 @@ class Offer:
 
 
 class Work(Protocol):
-    cause: str  # under which its spending is counted
+    @property
+    def cause(self) -> str:
+        """Under which its spending is counted."""
 
     def owns(self, run: Run) -> bool: ...
 

@@ -2,9 +2,10 @@ import logging
 from datetime import datetime
 from typing import Any
 
+from sqlalchemy import select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from longwatch.clock import utcnow
+from longwatch.clock import rfc3339, utcnow
 from longwatch.store.base import Table
 
 log = logging.getLogger(__name__)
@@ -25,3 +26,30 @@ class Activity(Table):
 def record(db: Session, kind: str, text: str, **data: object) -> None:
     db.add(Activity(kind=kind, text=text, data=data))
     log.info("%s", text)
+
+
+def latest(
+    db: Session,
+    limit: int | None,
+    *,
+    kind: str = "",
+    since: str | None = None,
+    after: int | None = None,
+) -> list[Activity]:
+    """Oldest first: the newest so many, or with ``after``, the next so many."""
+    query = select(Activity).where(Activity.kind.startswith(kind, autoescape=True)).limit(limit)
+    if since:
+        query = query.where(Activity.at >= datetime.fromisoformat(since))
+    if after is not None:
+        return list(db.scalars(query.where(Activity.id > after).order_by(Activity.id)))
+    return list(db.scalars(query.order_by(Activity.id.desc())))[::-1]
+
+
+def as_json(one: Activity) -> dict[str, Any]:
+    return {
+        "id": one.id,
+        "at": rfc3339(one.at),
+        "kind": one.kind,
+        "text": one.text,
+        "data": one.data,
+    }

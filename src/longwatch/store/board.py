@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from longwatch.errors import BadInput, LongwatchError
 
-REVISION = "0001"  # named here so that opening a current board need not import Alembic
+REVISION = "0002"  # named here so that opening a current board need not import Alembic
 PATIENCE = 30  # seconds to wait for another writer
 LARGEST_ID = 2**31 - 1
 _WRITE_LOCK = 0x4C57

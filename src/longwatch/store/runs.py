@@ -5,10 +5,16 @@ from sqlalchemy import BigInteger, CheckConstraint, ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
 from longwatch.clock import utcnow
-from longwatch.store import jobs, tickets
+from longwatch.store import errands, jobs, tickets
 from longwatch.store.base import NEVER_REUSE_IDS, Table, only_where
 
 _OPEN = only_where("ended_at IS NULL")
+_ONE_OWNER = (
+    " + ".join(
+        f"CAST({owner}_id IS NOT NULL AS INTEGER)" for owner in ("ticket", "job_run", "errand")
+    )
+    + " = 1"
+)
 
 
 class Outcome(StrEnum):
@@ -22,11 +28,13 @@ class Outcome(StrEnum):
 class Run(Table):
     __tablename__ = "runs"
     __table_args__ = (
-        CheckConstraint("(ticket_id IS NULL) <> (job_run_id IS NULL)", name="one_owner"),
+        CheckConstraint(_ONE_OWNER, name="one_owner"),
         Index("one_open_run_per_place", "place", unique=True, **_OPEN),
         Index("one_editor_per_repository", "host", "repository", unique=True, **_OPEN),
         Index("runs_of_a_ticket", "ticket_id"),
         Index("runs_of_a_job_run", "job_run_id"),
+        Index("runs_of_an_errand", "errand_id"),
+        Index("runs_of_a_session", "session_id"),
         Index("runs_of_a_profile", "profile", "id"),
         NEVER_REUSE_IDS,
     )
@@ -34,6 +42,7 @@ class Run(Table):
     id: Mapped[int] = mapped_column(primary_key=True)
     ticket_id: Mapped[int | None] = mapped_column(ForeignKey(tickets.Ticket.id))
     job_run_id: Mapped[int | None] = mapped_column(ForeignKey(jobs.JobRun.id))
+    errand_id: Mapped[int | None] = mapped_column(ForeignKey(errands.Errand.id))
     place: Mapped[str]  # the folder, and lock, that all runs of one ticket or job share
     host: Mapped[str]
     tag: Mapped[str]  # in the environment of all its processes

@@ -47,7 +47,9 @@ def of(runtime: Runtime, run: Run, folder: RunFolder) -> Plan:
         steps, cwd, base = worktrees.prepare(runtime, ticket, branch)
 
     if run.session_id:
-        given = Assignment(cwd, INSTRUCTIONS, REPORT, budget_usd=budget, allow=ticket.allow)
+        given = Assignment(
+            cwd, INSTRUCTIONS, REPORT, budget, ticket.allow, project=Path(ticket.workdir)
+        )
         steps.append(agent.step(runtime, run, folder, given))
         opening = _opening(ticket, body, resumed=agent.resumes(runtime, run))
         stdin = text.inert(_joined(*opening, *_history(ticket, earlier), *comments))

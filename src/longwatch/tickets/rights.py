@@ -6,6 +6,7 @@ from longwatch.config.settings import Profile
 from longwatch.runtime import Runtime
 
 CLI, ORCHESTRATOR, WORKER, INTAKE = "cli", "orchestrator", "worker", "intake"
+CALLER = "LONGWATCH_CALLER"  # the variable by which the orchestrator's commands say whose they are
 
 
 def beyond(

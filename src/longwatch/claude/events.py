@@ -1,0 +1,155 @@
+"""What a transcript's record says, without what the CLI wrapped around it or wrote itself."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from longwatch.claude.lines import Block, Content, Message, Record, Relayed
+
+KNOWN_TYPES = frozenset(
+    "user assistant system progress attachment summary queue-operation file-history-snapshot "  # noqa: SIM905
+    "ai-title custom-title pr-link last-prompt permission-mode mode tag agent-name".split()
+)
+EDITING_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
+CUSTOM_TITLE = "custom"
+
+_NOT_THE_USER = (
+    "system-reminder|task-notification|local-command-\\w+|ide_\\w+|command-message"
+    "|user-prompt-submit-hook|bash-stderr"
+)
+_WRAPPED = re.compile(rf"<({_NOT_THE_USER})>.*?(?:</\1>|\Z)", re.DOTALL)
+_REMINDER = re.compile(r"<system-reminder>.*?(?:</system-reminder>|\Z)", re.DOTALL)
+_PASTE = re.compile(r"</?pasted_content[^>\n]*>")
+_SLASH_COMMAND = re.compile(r"/[\w:-]+(?:\s|\Z)")
+_BY_THE_CLI = ("[Request interrupted by user", "Caveat: The messages below were generated")
+_FEEDBACK = re.compile(r"The user doesn't want to .*?the user said:\s*(.+)", re.DOTALL)
+
+
+class Kind(StrEnum):
+    PROMPT = "prompt"
+    COMMAND = "command"  # a slash command, or a shell command typed after "!"
+    REPLY = "reply"
+    CALL = "call"
+    RESULT = "result"
+    SUMMARY = "summary"  # that a compaction left
+    TITLE = "title"
+
+
+@dataclass(slots=True)
+class Event:
+    kind: Kind
+    text: str
+    label: str | None = None  # the tool, the sender of a prompt, or who chose a title
+    link: str | None = None  # the id that a call shares with its result
+    file: str | None = None
+    failed: bool = False
+    queued: bool = False  # a prompt that a later record may repeat
+    enqueues: bool = False  # so it repeats no earlier one
+    input: Any = None
+
+
+def of(record: Record) -> Iterator[Event]:
+    message = record.message if isinstance(record.message, Message) else None
+    if record.type == "assistant" and message:
+        if message.model != "<synthetic>" and not record.is_api_error_message:
+            yield from _of_the_model(message.content)
+    elif record.type == "user" and not record.is_meta:
+        content = message.content if message else str(record.message or "")
+        if record.is_compact_summary:
+            yield Event(Kind.SUMMARY, text_of(content))
+        else:
+            yield from _of_the_user(content)
+    elif record.operation == "enqueue":
+        yield from _queued(record.content, enqueues=True)
+    elif record.attachment and record.attachment.type == "queued_command":
+        yield from _queued(record.attachment.prompt, enqueues=False)
+    elif title := record.custom_title or record.ai_title:
+        yield Event(Kind.TITLE, title, CUSTOM_TITLE if record.custom_title else None)
+
+
+def billed(record: Record) -> Message | None:
+    """The message whose tokens a record reports. A subagent's may be relayed as progress."""
+    message = record.message
+    if record.data and not isinstance(record.data, str):
+        relayed = record.data.message
+        message = relayed.message if isinstance(relayed, Relayed) else None
+    return message if isinstance(message, Message) and message.usage else None
+
+
+def text_of(content: Content) -> str:
+    if not isinstance(content, list):
+        return content if isinstance(content, str) else ""
+    parts = (block if isinstance(block, str) else block.text for block in content)
+    return "\n".join(filter(None, parts))
+
+
+def _blocks(content: Content) -> list[Block]:
+    found = content if isinstance(content, list) else [text_of(content)]
+    return [Block("text", block) if isinstance(block, str) else block for block in found]
+
+
+def _of_the_model(content: Content) -> Iterator[Event]:
+    for block in _blocks(content):
+        if block.type == "text" and block.text and (text := block.text.strip()):
+            yield Event(Kind.REPLY, text)
+        elif block.type == "tool_use":
+            given = block.input if isinstance(block.input, dict) else {}
+            file = given.get("file_path") or given.get("notebook_path")
+            file = file if isinstance(file, str) else None
+            yield Event(Kind.CALL, _call(given), block.name, block.id, file, input=given)
+
+
+def _call(given: dict[str, Any]) -> str:
+    if isinstance(command := given.get("command"), str):
+        return command
+    if isinstance(todos := given.get("todos"), list):
+        items = (todo for todo in todos if isinstance(todo, dict))
+        return "\n".join(f"[{todo.get('status')}] {todo.get('content')}" for todo in items)
+    return "\n".join(
+        f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for name, value in given.items()
+    )
+
+
+def _of_the_user(content: Content) -> Iterator[Event]:
+    said = []
+    for block in _blocks(content):
+        if block.type == "tool_result":
+            text = text_of(block.content)
+            text = _REMINDER.sub("", text) if "<system-reminder>" in text else text
+            yield Event(
+                Kind.RESULT, text.strip(), None, block.tool_use_id, None, bool(block.is_error)
+            )
+            if block.is_error and (feedback := _FEEDBACK.match(text)):
+                yield Event(Kind.PROMPT, feedback[1].strip())
+        elif block.type == "text" and block.text and not block.text.startswith(_BY_THE_CLI):
+            said.append(block.text)
+    if said and (event := _typed("\n".join(said))):
+        yield event
+
+
+def _typed(text: str) -> Event | None:
+    if "<" in text:
+        text = _PASTE.sub("", _WRAPPED.sub("", text)).strip()
+        if text.startswith("<command-name>"):
+            words = (_inside(tag, text) for tag in ("command-name", "command-args"))
+            return Event(Kind.COMMAND, " ".join(words).strip())
+        if text.startswith("<bash-input>"):
+            return Event(Kind.COMMAND, "!" + _inside("bash-input", text))
+        if text.startswith("<bash-stdout>"):
+            return Event(Kind.RESULT, _inside("bash-stdout", text))
+    return Event(Kind.PROMPT, text) if (text := text.strip()) else None
+
+
+def _queued(content: Content, *, enqueues: bool) -> Iterator[Event]:
+    for event in _of_the_user(content):
+        if event.kind is Kind.PROMPT and not _SLASH_COMMAND.match(event.text):
+            event.queued, event.enqueues = True, enqueues
+            yield event
+
+
+def _inside(tag: str, text: str) -> str:
+    return text.partition(f"<{tag}>")[2].partition(f"</{tag}>")[0].strip()

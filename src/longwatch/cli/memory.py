@@ -1,0 +1,195 @@
+"""memory, and its subcommands."""
+
+import getpass
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from longwatch import runtime
+from longwatch.cli import inputs, output, progress
+from longwatch.cli.inputs import Timeout
+from longwatch.cli.output import AsJson
+from longwatch.config.load import suggest
+from longwatch.errors import BadInput, LongwatchError
+from longwatch.host.files import Json
+from longwatch.host.stack import Stack
+from longwatch.recall import indexing
+from longwatch.recall.memory import actions, facts, folder, projects
+from longwatch.recall.memory.facts import Fact, Grade
+from longwatch.recall.memory.folder import Memory
+from longwatch.runs.folder import TAG
+from longwatch.tickets.rights import CALLER
+
+commands = typer.Typer()
+group = typer.Typer(no_args_is_help=True, help="A project's facts, each with its source.")
+commands.add_typer(group, name="memory")
+
+Project = Annotated[
+    str | None, typer.Option(metavar="DIR", help="A folder or a preset; this project by default.")
+]
+FactId = Annotated[str, typer.Argument(metavar="ID")]
+
+
+@group.command()
+def init(project: Project = None, as_json: AsJson = False) -> None:
+    """Give a project a memory, and fill it from its sessions so far."""
+    place = _opted_in(project)
+    count = len(Memory(place).facts)
+    if as_json:
+        output.emit({"path": str(place / folder.PLACE), "facts": count})
+    else:
+        output.say(f"The memory is in {place / folder.PLACE}. Facts so far: {count}.")
+
+
+@group.command(context_settings=output.TAKES_ANY_TEXT)
+def add(
+    text: Annotated[str, typer.Argument(help='One sentence, or "-" for standard input.')],
+    kind: Annotated[str, typer.Option(help="note, decision, correction, done or todo.")] = "note",
+    replaces: Annotated[str | None, typer.Option(metavar="ID", help="An outdated fact.")] = None,
+    project: Project = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a curated fact."""
+    current, by = runtime.current(), _person()
+    text = inputs.read("-", limit=4 * facts.TEXT_LIMIT) if text == "-" else text
+    fact, place = actions.write(current, kind, text, by=by), _place(project)
+    fact = actions.add(current, place, fact, replaces=replaces)
+    _report(fact, f"is kept in {place / folder.PLACE}", as_json)
+
+
+@group.command("list")
+def list_facts(
+    grade: Annotated[Grade | None, typer.Option(help="Only these.")] = None,
+    kind: Annotated[str | None, typer.Option(help="Only these, such as correction.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Superseded ones too.")] = False,
+    project: Project = None,
+    as_json: AsJson = False,
+) -> None:
+    """List a project's facts."""
+    if kind and kind not in facts.PAGES:
+        raise BadInput(f"There is no kind {kind!r}; {suggest(kind, facts.PAGES)}")
+    place = _place(project)
+    progress.catch_up()
+    found = [
+        fact
+        for fact in sorted(Memory(place).facts, key=lambda f: -list(facts.PAGES).index(f.kind))
+        if grade in (None, fact.grade) and kind in (None, fact.kind)
+        if everything or not fact.replaced_by
+    ]
+    if as_json:
+        output.emit([fact.as_json() for fact in found])
+    elif found:
+        rows = [(f.id, f.grade, f.kind, _source(f), f.text) for f in found]
+        output.table(("ID", "GRADE", "KIND", "SOURCE", "FACT"), rows)
+    elif place in projects.enabled(runtime.current()):
+        output.say(f"The memory of {place} has no such facts yet.")
+    else:
+        output.say(f"{place} has no memory; `longwatch memory init` gives it one.")
+
+
+@group.command()
+def distill(project: Project = None, timeout: Timeout = None, as_json: AsJson = False) -> None:
+    """Have a model propose facts from the new events, and keep those that its quotes bear out."""
+    from longwatch.errands import distill as passes
+
+    current, patience = runtime.current(), inputs.seconds(timeout)
+    place = _opted_in(project)
+    if Stack.running(current.paths):
+        outcome = _when_closed(passes.ask(current, place), patience)
+    else:
+        outcome = passes.here_and_now(current, place)
+    more = " Older events remain; run it again for those." * outcome["more"]
+    output.emit(outcome) if as_json else output.say(passes.in_words(outcome) + more)
+
+
+@group.command()
+def promote(fact_id: FactId, project: Project = None, as_json: AsJson = False) -> None:
+    """Vouch for a fact, which makes it curated."""
+    fact = actions.review(runtime.current(), _place(project), fact_id, by=_person(), promote=True)
+    _report(fact, "is curated", as_json)
+
+
+@group.command()
+def review(fact_id: FactId, project: Project = None, as_json: AsJson = False) -> None:
+    """Note that a fact still holds today."""
+    fact = actions.review(runtime.current(), _place(project), fact_id, by=_person(), promote=False)
+    _report(fact, "is reviewed", as_json)
+
+
+@group.command()
+def forget(fact_id: FactId, project: Project = None, as_json: AsJson = False) -> None:
+    """Remove a fact, and do not learn it again."""
+    _person()
+    _report(actions.forget(runtime.current(), _place(project), fact_id), "is forgotten", as_json)
+
+
+@group.command()
+def verify(project: Project = None, as_json: AsJson = False) -> None:
+    """Check every citation. Exits 1 if one does not hold."""
+    place = _place(project)
+    progress.catch_up()
+    with indexing.sessions(runtime.current()).read() as db:
+        found = actions.verify(db, Memory(place))
+    if as_json:
+        output.emit(found)
+    else:
+        for one in found["broken"]:
+            output.say(f"Fact {one['id']}: {one['problem']}. {one['text'][:100]}", colour="red")
+        counts = (found["facts"], found["citations"], len(found["broken"]))
+        output.say("Facts: {}. Citations checked: {}. Broken: {}.".format(*counts))
+    raise typer.Exit(bool(found["broken"]))
+
+
+def _place(project: str | None) -> Path:
+    return projects.named(runtime.current(), project)
+
+
+def _opted_in(project: str | None) -> Path:
+    current, place = runtime.current(), _place(project)
+    if place not in projects.enabled(current):
+        projects.enable(current, place)
+    progress.complain(progress.shown(lambda shown: indexing.run(current, shown)))
+    return place
+
+
+def _person() -> str:
+    """A guard against mistakes: an agent that can run any code can also change its environment."""
+    if any(name in os.environ for name in (CALLER, TAG, "CLAUDECODE")):
+        raise BadInput(
+            "Only a person curates memory, from a terminal of their own; "
+            "an agent uses the memory_add tool."
+        )
+    try:
+        return getpass.getuser().replace(",", " ")
+    except (KeyError, OSError):  # a container's user may have no name
+        return "cli"
+
+
+def _when_closed(errand_id: int, patience: float) -> Json:
+    from longwatch.runs import pauses
+    from longwatch.store.errands import Errand
+
+    def if_closed() -> Errand | None:
+        with runtime.current().board.read() as db:
+            errand = db.get_one(Errand, errand_id)
+        return errand if errand.closed_at else None
+
+    with runtime.current().board.read() as db:
+        if pauses.current(db):
+            output.aside("Agents are paused, so it waits until the pause has ended.")
+    errand = inputs.wait(if_closed, patience, "The pass")
+    if errand.failure:
+        raise LongwatchError(f"Nothing was distilled. {errand.failure}")
+    return errand.answer
+
+
+def _source(fact: Fact) -> str:
+    if fact.replaced_by:
+        return f"replaced by {fact.replaced_by}"
+    return fact.sources[0].short if fact.sources else fact.by or "by hand"
+
+
+def _report(fact: Fact, what: str, as_json: bool) -> None:
+    output.emit(fact.as_json()) if as_json else output.say(f"Fact {fact.id} {what}: {fact.text}")

@@ -1,0 +1,56 @@
+"""Indexing from the command line, with a bar once it has taken long enough to want one."""
+
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from longwatch import runtime
+from longwatch.cli import output
+from longwatch.recall import indexing
+from longwatch.recall.progress import Progress
+
+QUICK = 0.3  # seconds
+_MOST_LISTED = 10
+
+
+def shown(work: Callable[[Progress], Progress]) -> Progress:
+    began, bars = time.monotonic(), list[Callable[[int, int], None]]()
+    with ExitStack() as showing:
+
+        def show(done: int, total: int) -> None:
+            if not bars and time.monotonic() - began > QUICK and sys.stderr.isatty():
+                bars.append(_bar(showing))
+            for bar in bars:
+                bar(done, total)
+
+        return work(Progress(show=show))
+
+
+def catch_up() -> None:
+    for problem in shown(lambda progress: indexing.catch_up(runtime.current(), progress)).problems:
+        output.aside(problem)
+
+
+def complain(done: Progress) -> None:
+    for line in done.skipped[:_MOST_LISTED]:
+        output.aside(f"Skipped {line}.")
+    if (more := len(done.skipped) - _MOST_LISTED) > 0:
+        output.aside(f"Skipped {more} more; --json lists them.")
+    for problem in done.problems:
+        output.aside(problem)
+
+
+def _bar(showing: ExitStack) -> Callable[[int, int], None]:
+    from rich import console, progress
+
+    bar = progress.Progress(
+        "Indexing",
+        progress.BarColumn(),
+        progress.DownloadColumn(),
+        progress.TimeRemainingColumn(),
+        console=console.Console(stderr=True),
+        transient=True,
+    )
+    task = showing.enter_context(bar).add_task("")
+    return lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,0 +1,137 @@
+"""index and search."""
+
+import functools
+import re
+import shutil
+import textwrap
+import threading
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from longwatch import runtime
+from longwatch.cli import output, progress
+from longwatch.cli.output import AsJson, InProject, Since, Until
+from longwatch.host import locks
+from longwatch.host.files import Json
+from longwatch.recall import indexing, watch
+from longwatch.recall.finding import SOURCES, Finder
+from longwatch.recall.progress import Progress
+from longwatch.recall.sessions.filters import Filter
+from longwatch.recall.vaults import places
+from longwatch.store.fts import Query
+
+commands = typer.Typer()
+
+
+class Source(StrEnum):
+    SESSIONS = "sessions"
+    VAULT = "vault"
+    MEMORY = "memory"
+
+
+@commands.command()
+def index(
+    rebuild: Annotated[
+        bool, typer.Option("--rebuild", help="Read all again. Deleted sessions are kept.")
+    ] = False,
+    keep_on: Annotated[bool, typer.Option("--watch", help="Go on as files change.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Index transcripts, vaults and memory."""
+    current = runtime.current()
+    if locks.is_held(indexing.lock(current)):
+        output.aside("Waiting for another pass to end.")
+    done = progress.shown(functools.partial(indexing.run, current, rebuild=rebuild))
+    output.emit(done.as_json()) if as_json else output.say(_in_words(done))
+    progress.complain(done)
+    for root in places.transcript_roots(current):
+        if not root.is_dir():
+            output.aside(f"There are no transcripts at {root}; recall.transcripts names others.")
+    if keep_on:
+        output.aside("Watching for changes; Ctrl-C stops.")
+        _watch(quiet=as_json, told={*done.problems, *done.skipped})
+    raise typer.Exit(bool(done.problems))
+
+
+@commands.command(context_settings=output.TAKES_ANY_TEXT)
+def search(
+    words: Annotated[
+        list[str], typer.Argument(metavar="QUERY", help='Words, a "phrase" or a question.')
+    ],
+    sources: Annotated[list[Source] | None, typer.Option("--in", help="Only here.")] = None,
+    project: InProject = None,
+    since: Since = None,
+    until: Until = None,
+    limit: Annotated[int, typer.Option(min=1, max=10_000, help="How many to show.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Search sessions, vaults and memory."""
+    current, text = runtime.current(), " ".join(words)
+    query, narrowed = Query.parse(text), Filter.of(current, project, since, until)
+    progress.catch_up()
+    finder = Finder(current)
+    hits = [hit.shown for hit in finder.search(text, sources or SOURCES, narrowed, limit)]
+    if as_json:
+        output.emit(hits)
+    else:
+        for hit in hits:
+            _show(hit, query)
+        output.say(_next_step(hits), dim=bool(hits))
+    for problem in finder.problems:
+        output.aside(problem)
+
+
+def _watch(*, quiet: bool, told: set[str]) -> None:
+    current = runtime.current()
+    try:
+        for paths in watch.changes(current, threading.Event()):
+            done = indexing.run(current, Progress(), only=paths)
+            if not quiet and (done.events or done.notes):
+                output.say(_in_words(done))
+            for line in {*done.problems, *done.skipped} - told:
+                output.aside(line)
+                told.add(line)
+    except KeyboardInterrupt:
+        return
+
+
+def _in_words(done: Progress) -> str:
+    new = {"event": done.events, "note": done.notes, "fact": done.facts}
+    parts = [f"{count:,} {name}{'s' * (count > 1)}" for name, count in new.items() if count]
+    if not parts:
+        return "The index is up to date."
+    return (
+        f"Indexed {', '.join(parts)}"
+        + f" from {done.bytes / 1e6:,.1f} MB" * (done.bytes > 1e5)
+        + "."
+    )
+
+
+def _show(hit: Json, query: Query) -> None:
+    place: list[str | None]
+    if hit["source"] == "sessions":
+        owner = f"ticket {hit['ticket']}" if hit["ticket"] else hit["job"] and f"job {hit['job']}"
+        place = [f"{hit['session_id'][:8]}#{hit['event'][:8]}", output.day(hit["at"])]
+        place += [hit["project"], owner]
+    elif hit["source"] == "vault":
+        place = [hit["path"], f"in {hit['vault']}"]
+    else:
+        place = [hit.get("id") or hit["path"], hit.get("grade"), hit.get("kind"), hit["project"]]
+    width = min(100, shutil.get_terminal_size().columns)
+    is_whole = hit["source"] == "memory" and "id" in hit  # a fact has no title but its text
+    title = output.printable(hit["snippet" if is_whole else "title"])
+    typer.secho(textwrap.fill(title, width, max_lines=3 if is_whole else 1), bold=True)
+    output.say("  " + "  ".join(filter(None, [hit["source"], *place])), colour="cyan")
+    stems = "|".join(map(re.escape, sorted(query.stems(), key=len, reverse=True)))
+    for line in [] if is_whole else textwrap.wrap(output.printable(hit["snippet"]), width - 2):
+        typer.echo("  " + re.sub(f"(?i){stems}", lambda m: typer.style(m[0], fg="yellow"), line))
+    output.say()
+
+
+def _next_step(hits: list[Json]) -> str:
+    if session := next((hit for hit in hits if hit["source"] == "sessions"), None):
+        cited = f"{session['session_id'][:8]}#{session['event'][:8]}"
+        return f"`{output.command(f'sessions show {cited}')}` opens one."
+    return f"Found: {len(hits)}." if hits else "Nothing was found; try fewer or other words."

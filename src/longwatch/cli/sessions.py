@@ -1,0 +1,135 @@
+"""sessions list, show and stats."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from longwatch import runtime
+from longwatch.cli import output, progress
+from longwatch.cli.output import AsJson, InProject, Limit, Since, Until
+from longwatch.host.files import Json
+from longwatch.recall import indexing
+from longwatch.recall.sessions import lookup
+from longwatch.recall.sessions.filters import Filter
+from longwatch.store.sessions_index import EVENT_BITS, ids_of
+
+commands = typer.Typer()
+group = typer.Typer(no_args_is_help=True, help="Claude Code's sessions, as they are indexed.")
+commands.add_typer(group, name="sessions")
+
+_WHO = {"prompt": "user", "command": "user", "reply": "agent", "summary": "summary"}
+
+
+@group.command("list")
+def list_sessions(
+    project: InProject = None,
+    since: Since = None,
+    until: Until = None,
+    limit: Limit = None,
+    as_json: AsJson = False,
+) -> None:
+    """List sessions, the latest last."""
+    narrowed = Filter.of(runtime.current(), project, since, until)
+    progress.catch_up()
+    with indexing.sessions(runtime.current()).read() as db:
+        rows = lookup.latest(db, narrowed, limit or (None if as_json else output.SCREENFUL))[::-1]
+        found = [(lookup.as_json if as_json else lookup.heading)(db, row) for row in rows]
+    if as_json:
+        output.emit(found)
+    elif found:
+        cells = [
+            (s["session_id"][:8], output.day(s["ended_at"]), _folder(s), s["summary"])
+            for s in found
+        ]
+        output.table(("SESSION", "LAST ACTIVE", "PROJECT", "ABOUT"), cells)
+    else:
+        output.say("No sessions were found.")
+
+
+@group.command()
+def show(
+    cited: Annotated[
+        str, typer.Argument(metavar="ID", help="A session's id or its beginning, or SESSION#EVENT.")
+    ],
+    whole: Annotated[bool, typer.Option("--events", help="All that was said and done.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show a session, or the conversation around one of its events."""
+    session_id, _, ref = cited.partition("#")
+    progress.catch_up()
+    with indexing.sessions(runtime.current()).read() as db:
+        row = lookup.get(db, session_id)
+        shown, chosen = lookup.as_json(db, row), lookup.event(db, row["id"], ref) if ref else None
+        if whole or chosen:
+            around = (chosen["id"], 4, 6) if chosen else (ids_of(row["id"])[0], 0, 1 << EVENT_BITS)
+            shown["events"] = list(map(lookup.event_as_json, lookup.around(db, *around)))
+    if as_json:
+        output.emit(shown)
+        return
+    _describe(shown, in_full="events" not in shown)
+    for event in shown.get("events", ()):
+        _show_event(event, is_chosen=bool(chosen and chosen["ref"] == event["event"]))
+
+
+@group.command()
+def stats(
+    project: InProject = None, since: Since = None, until: Until = None, as_json: AsJson = False
+) -> None:
+    """Count sessions and tokens."""
+    narrowed = Filter.of(runtime.current(), project, since, until)
+    progress.catch_up()
+    with indexing.sessions(runtime.current()).read() as db:
+        found = lookup.stats(db, narrowed)
+    if as_json:
+        output.emit(found)
+        return
+    span = (
+        found["first_at"] and f"{output.day(found['first_at'])} to {output.day(found['last_at'])}"
+    )
+    output.facts(
+        [
+            ("Sessions", f"{found['sessions']:,}"),
+            ("Projects", f"{found['projects']:,}"),
+            ("From", span),
+            ("Tokens", _tokens(found["tokens"])),
+            (
+                "Passed over",
+                "\n".join(f"{n:,} × {what}" for what, n in found["passed_over"].items()),
+            ),
+        ]
+    )
+
+
+def _describe(shown: Json, *, in_full: bool) -> None:
+    output.say(shown["summary"], colour="cyan")
+    rows = [(name.capitalize(), shown[name]) for name in ("project", "branch", "ticket", "job")]
+    rows += [("Time", f"{output.day(shown['started_at'])} to {output.day(shown['ended_at'])}")]
+    details = [
+        ("Tokens", _tokens(shown["tokens"])),
+        ("Tools", ", ".join(f"{name} {count}" for name, count in shown["tool_calls"].items())),
+        ("Files", "\n".join(shown["key_files"][:10])),
+        ("Requests", "\n".join(f"- {lookup.one_line(r, 84)}" for r in shown["user_requests"])),
+        ("Transcript", shown["transcript"] or "deleted; `--events` shows what the index keeps"),
+    ]
+    output.facts([("Session", shown["session_id"]), *rows, *details * in_full])
+
+
+def _show_event(event: Json, *, is_chosen: bool) -> None:
+    is_tool = event["kind"] not in _WHO
+    ending = "failed" if event.get("failed") else "gave" if event["kind"] == "result" else "call"
+    who = f"{event.get('label', 'tool')} {ending}" if is_tool else _WHO[event["kind"]]
+    mark, aside = "▶ " * is_chosen, " (subagent)" * ("agent" in event)
+    output.say(
+        f"\n{mark}{who}{aside}  {output.day(event['at'])}", colour="yellow" if is_chosen else "cyan"
+    )
+    text = event["text"] if is_chosen or not is_tool else output.shortened(event["text"], 6)
+    output.say(text, dim=is_tool and not is_chosen)
+
+
+def _tokens(counts: dict[str, int]) -> str:
+    return "; ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())
+
+
+def _folder(shown: Json) -> str:
+    return Path(shown["project"] or "").name[:24]

@@ -1,0 +1,104 @@
+"""The tools over the board. A docstring is what the model reads."""
+
+from typing import Literal
+
+from longwatch import overview
+from longwatch.host.files import Json
+from longwatch.mcp.recall import Limit, brief
+from longwatch.recall import indexing
+from longwatch.recall.sessions import lookup as sessions
+from longwatch.recall.sessions.filters import Filter
+from longwatch.runtime import Runtime
+from longwatch.store import activity
+from longwatch.store.tickets import Ticket, TicketState
+from longwatch.tickets import actions, detail, filing, lookup
+
+State = Literal["backlog", "queued", "running", "blocked", "done", "failed", "cancelled"]
+
+
+class Board:
+    def __init__(self, runtime: Runtime, caller: str) -> None:
+        self._runtime, self._caller = runtime, caller
+
+    def activity_log(self, limit: Limit = 15, kind: str = "", since: str | None = None) -> Json:
+        """What Longwatch did lately, and the latest sessions. `kind` is a prefix such as ticket;
+        `since` is a date, or an age such as 12h."""
+        narrowed = Filter.of(self._runtime, None, since, None)
+        with self._runtime.board.read() as db:
+            events = activity.latest(db, limit, kind=kind, since=narrowed.since)
+        with indexing.sessions(self._runtime).read() as index:
+            rows = [] if kind else sessions.latest(index, narrowed, min(limit, 5))
+            latest = [brief(sessions.heading(index, row)) for row in rows]
+        shown = [
+            {"at": one["at"], "kind": one["kind"], "text": sessions.one_line(one["text"], 300)}
+            for one in map(activity.as_json, events)
+        ]
+        return {"activity": shown, "sessions": latest}
+
+    def system_status(self) -> Json:
+        """How Longwatch stands now: the orchestrator, tickets, inbox, pauses, alerts, spending."""
+        return _in_short(overview.status(self._runtime))
+
+    def ticket_create(
+        self,
+        title: str,
+        body: str = "",
+        workdir: str | None = None,
+        project: str | None = None,
+        profile: str | None = None,
+        priority: int = 0,
+        after: list[int] | None = None,
+        worktree: bool | None = None,
+        backlog: bool = False,
+        key: str | None = None,
+        notify: str | None = None,
+    ) -> Json:
+        """File work for a headless agent, who knows only `body`. Higher `priority` runs first,
+        `after` waits for other tickets, `worktree` gives it a branch of its own, and a repeat with
+        the same `key` adds nothing. Only a `project` preset can bring a verify command."""
+        fields = {name: value for name, value in locals().items() if name != "self"}
+        return _ticket(filing.submit(self._runtime, fields, caller=self._caller))
+
+    def ticket_list(self, state: State | None = None, limit: Limit = 20) -> Json:
+        """The newest tickets, and how many are in each state."""
+        with self._runtime.board.read() as db:
+            found = lookup.latest(db, [TicketState(state)] if state else [], limit)
+            return {"counts": lookup.counts(db), "tickets": list(map(_ticket, found))}
+
+    def ticket_get(self, id: int) -> Json:  # noqa: A002
+        """A ticket with its outcome, its latest comments and runs, and why it waits."""
+        with self._runtime.board.read() as db:
+            shown = detail.of(self._runtime, db, id)
+        comments = [one | {"text": one["text"][:500]} for one in shown["comments"][-5:]]
+        return brief(
+            shown
+            | {name: shown[name] and shown[name][:2000] for name in ("body", "summary", "result")}
+            | {"comments": comments, "runs": list(map(brief, shown["runs"][-3:]))}
+        )
+
+    def ticket_comment(self, id: int, text: str) -> Json:  # noqa: A002
+        """Add a comment, which the ticket's next run is given."""
+        return _ticket(actions.comment(self._runtime, id, text, caller=self._caller))
+
+    def ticket_release(self, id: int) -> Json:  # noqa: A002
+        """Move a ticket from the backlog into the queue."""
+        return _ticket(actions.release(self._runtime, id, caller=self._caller))
+
+    def ticket_cancel(self, id: int) -> Json:  # noqa: A002
+        """Call a ticket off, and end its run."""
+        return _ticket(actions.cancel(self._runtime, id, caller=self._caller))
+
+
+def _ticket(ticket: Ticket) -> Json:
+    said = ticket.reason or ticket.summary
+    shown = {"id": ticket.id, "title": ticket.title[:200], "state": ticket.state.value}
+    return brief(shown | {"outcome": said and sessions.one_line(said, 200)})
+
+
+def _in_short(state: Json) -> Json:
+    unwanted = ("processes", "broker_url", "urls")
+    return brief({name: value for name, value in state.items() if name not in unwanted}) | {
+        "orchestrator": brief(state["orchestrator"] | {"tmux_socket": None, "pane": None}),
+        "alerts": [alert["title"] for alert in state["alerts"]],
+        "questions": [question["text"][:300] for question in state["questions"]],
+    }

@@ -1,0 +1,160 @@
+"""The tools over sessions, vaults and memory. A docstring is what the model reads."""
+
+import time
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from longwatch.errors import BadInput
+from longwatch.host.files import Json
+from longwatch.recall import indexing
+from longwatch.recall.finding import MEMORY, SESSIONS, VAULT, Finder
+from longwatch.recall.memory import actions, projects
+from longwatch.recall.progress import Progress
+from longwatch.recall.sessions import lookup
+from longwatch.recall.sessions.filters import Filter
+from longwatch.runtime import Runtime
+
+Limit = Annotated[int, Field(ge=1, le=50)]
+PATIENCE = 5  # seconds of indexing before an answer
+FRESH_FOR = 0.5
+
+
+class Recall:
+    def __init__(self, runtime: Runtime, caller: str) -> None:
+        self._runtime, self._caller = runtime, caller
+        self._fresh_until = 0.0
+
+    def memory_search(self, query: str, limit: Limit = 8, project: str | None = None) -> Json:
+        """Search the projects' memory and the user's notes. Takes words, a "phrase" or a
+        question."""
+        finder, narrowed = self._finder(), Filter.of(self._runtime, project, None, None)
+        hits = finder.search(query, (MEMORY, VAULT), narrowed, limit)
+        return with_problems(finder, {"hits": [brief(hit.shown) for hit in hits]})
+
+    def memory_recall(self, query: str, limit: Limit = 5) -> Json:
+        """What is known on a subject: matching facts and notes, each note with those that it is
+        linked to."""
+        finder = self._finder()
+        hits = [brief(hit.shown) for hit in finder.search(query, (MEMORY, VAULT), Filter(), limit)]
+        for hit in (hit for hit in hits if hit["source"] == VAULT):
+            note = finder.note(hit["path"], hit["vault"], depth=1, edge=None, limit=6)
+            hit["neighbors"] = note["neighbors"]
+        return with_problems(finder, {"hits": hits})
+
+    def session_search(
+        self,
+        query: str,
+        limit: Limit = 6,
+        project: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
+    ) -> Json:
+        """Search what was said and done in earlier sessions; one hit for each. `since` and `until`
+        are dates, or ages such as 7d. session_get opens a hit."""
+        finder, narrowed = self._finder(), Filter.of(self._runtime, project, since, until)
+        hits = finder.search(query, (SESSIONS,), narrowed, limit)
+        return with_problems(finder, {"hits": [brief(hit.shown) for hit in hits]})
+
+    def session_get(self, session_id: str, event: str | None = None) -> Json:
+        """A session's requests, tools and files; or with `event`, the conversation around it."""
+        with indexing.sessions(self._runtime).read() as db:
+            row = lookup.get(db, session_id)
+            if not event:
+                shown = lookup.as_json(db, row)
+                requests = [lookup.one_line(text, 200) for text in shown["user_requests"][-15:]]
+                return brief(shown | {"user_requests": requests, "tool_calls": None})
+            found = lookup.event(db, row["id"], event)
+            events = [
+                lookup.event_as_json(near, 3000 if near["ref"] == found["ref"] else 400)
+                for near in lookup.around(db, found["id"], 4, 5)
+            ]
+            return brief(lookup.heading(db, row)) | {"events": events}
+
+    def graph_neighbors(
+        self,
+        path: str,
+        depth: Annotated[int, Field(ge=1, le=3)] = 1,
+        edge: str | None = None,
+        vault: str | None = None,
+        limit: Limit = 25,
+    ) -> Json:
+        """The beginning of a note, and the notes linked to and from it. `path` may be its name.
+        `edge` keeps one kind, such as belongs_to, assigned_to or references."""
+        finder = self._finder()
+        note = finder.note(path, vault, depth=depth, edge=edge, limit=limit)
+        shown = note | {"text": lookup.one_line(note["text"], 1500), "properties": None}
+        return with_problems(finder, brief(shown))
+
+    def file_lookup(
+        self,
+        type: str | None = None,  # noqa: A002
+        status: str | None = None,
+        project: str | None = None,
+        assignee: str | None = None,
+        tag: str | None = None,
+        properties: dict[str, str] | None = None,
+        limit: Limit = 20,
+    ) -> Json:
+        """Notes whose frontmatter has all the given values."""
+        given = {"type": type, "status": status, "project": project, "assignee": assignee}
+        wanted = {k: v for k, v in (given | {"tags": tag} | (properties or {})).items() if v}
+        finder = self._finder()
+        return with_problems(finder, finder.having(wanted, limit))
+
+    def memory_health(
+        self, days: Annotated[int | None, Field(ge=0, le=36500)] = None, limit: Limit = 15
+    ) -> Json:
+        """Facts and notes that nobody has reviewed for `days`, with their owner and last review."""
+        after = self._runtime.settings.recall.stale_after if days is None else timedelta(days)
+        finder = self._finder()
+        return with_problems(finder, finder.stale(after, limit))
+
+    def memory_add(
+        self,
+        text: str,
+        quote: str | None = None,
+        kind: Literal["note", "decision", "correction", "done", "todo"] = "note",
+        replaces: str | None = None,
+        project: str | None = None,
+    ) -> Json:
+        """Keep one sentence in a project's memory. `quote` is its evidence, copied exactly from
+        what the user said or a tool printed; keep to its words. `replaces` is an outdated fact's
+        id."""
+        runtime = self._runtime
+        known = [projects.named(runtime, project)] if project else projects.enabled(runtime)
+        here = projects.holding(known, Path.cwd())
+        refusals = [BadInput("No project has a memory; the user can run `longwatch memory init`.")]
+        indexing.run(runtime, Progress(PATIENCE))  # the quote may be a moment old
+        for place in sorted(known, key=lambda place: place != here):
+            try:
+                with indexing.sessions(runtime).read() as db:
+                    fact = actions.propose(
+                        runtime, db, place, kind, text, quote=quote or text, by=self._caller
+                    )
+            except BadInput as refusal:
+                refusals.append(refusal)
+                continue
+            stored = actions.add(runtime, place, fact, replaces=replaces)
+            return brief(stored.as_json()) | {"project": str(place)}
+        raise next((r for r in refusals[1:] if not isinstance(r, actions.Unquoted)), refusals[-1])
+
+    def _finder(self) -> Finder:
+        finder = Finder(self._runtime)
+        if time.monotonic() > self._fresh_until:
+            done = indexing.catch_up(self._runtime, Progress(PATIENCE))
+            finder.problems += done.problems
+            if done.unfinished:
+                finder.problems.append("The index is not complete yet; ask again for more.")
+            self._fresh_until = 0 if done.unfinished else time.monotonic() + FRESH_FOR
+        return finder
+
+
+def brief(shown: Json) -> Json:
+    return {name: value for name, value in shown.items() if value is not None}
+
+
+def with_problems(finder: Finder, answer: Json) -> Json:
+    return answer | ({"problems": list(dict.fromkeys(finder.problems))} if finder.problems else {})

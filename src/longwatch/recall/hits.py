@@ -1,0 +1,19 @@
+"""What a search finds, and how the finds of several indexes become one list."""
+
+import heapq
+import itertools
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from longwatch.host.files import Json
+
+
+class Hit(NamedTuple):
+    lacks: int  # so many of the words
+    shown: Json
+
+
+def merged(lists: Iterable[list[Hit]], limit: int) -> list[Hit]:
+    """Scores from two indexes do not compare. Each list keeps its order, and equals take turns."""
+    ranked = heapq.merge(*map(enumerate, lists), key=lambda one: (one[1].lacks, one[0]))
+    return [hit for _, hit in itertools.islice(ranked, limit)]

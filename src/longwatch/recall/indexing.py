@@ -1,0 +1,91 @@
+"""One pass over all that is indexed: transcripts, vaults and memory. One runs at a time."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from longwatch.errors import LongwatchError
+from longwatch.host import locks
+from longwatch.recall.memory import learning, projects
+from longwatch.recall.progress import Progress
+from longwatch.recall.sessions import ingest, owners
+from longwatch.recall.vaults import ingest as notes
+from longwatch.recall.vaults import places
+from longwatch.runtime import Runtime
+from longwatch.store.index_file import Damaged, IndexFile
+from longwatch.store.sessions_index import FORMAT
+
+
+def sessions(runtime: Runtime) -> IndexFile:
+    return IndexFile(runtime.paths.indexes / "sessions.sqlite3", FORMAT)
+
+
+@contextmanager
+def writing(runtime: Runtime) -> Iterator[sqlite3.Connection]:
+    with locks.holding(lock(runtime)), sessions(runtime).write() as db:
+        yield db
+
+
+def lock(runtime: Runtime) -> Path:
+    return runtime.paths.live / "index.lock"
+
+
+def watcher_lock(runtime: Runtime) -> Path:
+    return runtime.paths.live / "index-watcher.lock"
+
+
+def run(
+    runtime: Runtime,
+    progress: Progress,
+    *,
+    only: Sequence[str] | None = None,
+    rebuild: bool = False,
+) -> Progress:
+    """``only`` names the transcripts that a watcher saw change."""
+    with locks.holding(lock(runtime)):
+        progress.begin()
+        with _apart(progress), sessions(runtime).write() as db:
+            if rebuild:
+                ingest.start_over(db)
+            roots = places.transcript_roots(runtime)
+            changed = ingest.survey(db, roots) if only is None else ingest.look_at(db, only)
+            ingest.read(db, changed, progress)
+            db.commit()
+            # Whether a prompt was a person's depends on whose session it is.
+            if owners.find(runtime, db) and not progress.unfinished:
+                for project in projects.enabled(runtime):
+                    with _apart(progress):
+                        learning.update(runtime, db, project, progress)
+        for vault in places.vaults(runtime) if only is None else ():
+            with _apart(progress):
+                _update(runtime, vault, progress, rebuild=rebuild)
+    return progress
+
+
+def catch_up(runtime: Runtime, progress: Progress) -> Progress:
+    """Before a question is answered, unless another process is seeing to it."""
+    if locks.is_held(watcher_lock(runtime)) or locks.is_held(lock(runtime)):
+        return progress
+    return run(runtime, progress)
+
+
+def _update(runtime: Runtime, vault: places.Vault, progress: Progress, *, rebuild: bool) -> None:
+    try:
+        notes.update(vault, progress, rebuild=rebuild)
+    except Damaged:
+        if vault.index.path.parent != runtime.paths.indexes:
+            raise  # it may be a file of the user's that was named by mistake
+        vault.index.path.unlink()
+        notes.update(vault, progress, rebuild=False)
+
+
+@contextmanager
+def _apart(progress: Progress) -> Iterator[None]:
+    """One part's trouble must not keep the others from being indexed."""
+    try:
+        yield
+    except LongwatchError as error:
+        progress.problems.append(str(error))
+    except OSError as error:
+        progress.problems.append(f"Cannot use {error.filename}: {error.strerror}.")

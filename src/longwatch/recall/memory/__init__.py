@@ -1,0 +1,1 @@
+"""A project's living memory: Markdown in its own folder, with a source for each fact."""

@@ -1,0 +1,144 @@
+"""What people and agents can do to a memory. Only a person curates."""
+
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+from longwatch.clock import utcnow
+from longwatch.config.load import suggest
+from longwatch.errors import BadInput
+from longwatch.host.files import Json
+from longwatch.recall.memory import evidence, facts, feed, folder, projects, proposals
+from longwatch.recall.memory.facts import Fact, Grade, Source
+from longwatch.recall.memory.folder import Memory
+from longwatch.recall.scrub import scrub
+from longwatch.recall.sessions import lookup
+from longwatch.runtime import Runtime
+from longwatch.store.fts import phrase
+
+
+class Unquoted(BadInput):
+    pass
+
+
+def write(runtime: Runtime, kind: str, text: str, *, by: str) -> Fact:
+    """As a person. ``add`` stores it."""
+    return Fact(_known(kind), _storable(text), Grade.CURATED, added=today(runtime), by=by)
+
+
+def propose(
+    runtime: Runtime,
+    db: sqlite3.Connection,
+    project: Path,
+    kind: str,
+    text: str,
+    *,
+    quote: str,
+    by: str,
+) -> Fact:
+    """As an agent, who must quote one of the project's sessions. ``add`` stores it."""
+    text, why = _storable(text), evidence.NO_QUOTE
+    for event in _events_that_say(db, project, quote):
+        if not (objection := evidence.objection(_known(kind), text, [(event, quote)])):
+            return Fact(kind, text, Grade.SEMI, [feed.cite(event, quote)], today(runtime), by=by)
+        why = objection if why == evidence.NO_QUOTE else why
+    if why == evidence.NO_QUOTE:
+        raise Unquoted(
+            f"No session of {project} holds that quote; copy a sentence word for word from what "
+            "the user said or a tool printed."
+        )
+    raise BadInput(f"The fact was not kept ({why}); keep to the words of its quote.")
+
+
+def add(runtime: Runtime, project: Path, fact: Fact, *, replaces: str | None = None) -> Fact:
+    is_curated = fact.grade is Grade.CURATED
+
+    def change(memory: Memory) -> Fact:
+        old = memory.get(replaces) if replaces else None
+        if old and old.id == fact.id:
+            raise BadInput("A fact cannot replace itself; word the new one differently.")
+        if old and not is_curated and not proposals.may_replace(fact, old):
+            raise BadInput(f"Only a person may replace fact {old.id}; ask the user.")
+        memory.add(fact)
+        if not (stored := next((f for f in memory.facts if f.id == fact.id), None)):
+            raise BadInput("A person has had that fact forgotten; leave it out.")
+        if is_curated:
+            stored.grade, stored.by, stored.replaced_by = Grade.CURATED, fact.by, None
+        if old:
+            old.replaced_by = stored.id
+        return stored
+
+    if project not in projects.enabled(runtime) and not is_curated:
+        raise BadInput(f"{project} has no memory; a person opts in with `longwatch memory init`.")
+    stored = folder.edit(runtime, project, change)
+    if project not in projects.enabled(runtime):
+        projects.enable(runtime, project)
+    return stored
+
+
+def review(runtime: Runtime, project: Path, fact_id: str, *, by: str, promote: bool) -> Fact:
+    def change(memory: Memory) -> Fact:
+        fact = memory.get(fact_id)
+        fact.reviewed, fact.by = today(runtime), by
+        fact.grade = Grade.CURATED if promote else fact.grade
+        return fact
+
+    return folder.edit(runtime, project, change)
+
+
+def forget(runtime: Runtime, project: Path, fact_id: str) -> Fact:
+    def change(memory: Memory) -> Fact:
+        memory.forget(fact := memory.get(fact_id))
+        return fact
+
+    return folder.edit(runtime, project, change)
+
+
+def verify(db: sqlite3.Connection, memory: Memory) -> Json:
+    """Against the index, which outlives the transcripts."""
+    broken, checked = [], 0
+    for fact in memory.facts:
+        checked += len(fact.sources)
+        problems = [flaw(db, source) for source in fact.sources]
+        if not fact.sources and fact.grade is not Grade.CURATED:
+            problems.append("it has no source")
+        broken += [{"id": fact.id, "text": fact.text, "problem": p} for p in problems if p]
+    return {"facts": len(memory.facts), "citations": checked, "broken": broken}
+
+
+def flaw(db: sqlite3.Connection, source: Source) -> str | None:
+    if not (events := lookup.record(db, source.session_id, source.event)):
+        return f"the index has no event {source.short}"
+    if not any(facts.holds(event["text"], source.quote) for event in events):
+        return f"its quote is not in event {source.short}"
+    return None
+
+
+def today(runtime: Runtime) -> str:
+    return utcnow().astimezone(runtime.zone).date().isoformat()
+
+
+def _events_that_say(db: sqlite3.Connection, project: Path, quote: str) -> Iterator[sqlite3.Row]:
+    """A person's words first. A call is the agent's own doing, and proves nothing."""
+    found = db.execute(
+        "SELECT events.id FROM words CROSS JOIN events ON events.id = words.rowid "
+        "CROSS JOIN sessions ON sessions.id = session WHERE words MATCH ? AND kind <> 'call' "
+        "AND instr(project || '/', ?) = 1 ORDER BY kind = 'reply', kind <> 'prompt', at DESC "
+        "LIMIT 50",
+        (phrase(quote), f"{project}/"),
+    )
+    return feed.whole(db, [event for [event] in found])
+
+
+def _known(kind: str) -> str:
+    if kind not in proposals.KINDS:
+        raise BadInput(f"There is no kind {kind!r}; {suggest(kind, proposals.KINDS)}")
+    return kind
+
+
+def _storable(text: str) -> str:
+    if not (text := facts.flat(scrub(text.encode(errors="replace").decode()))):
+        raise BadInput("The fact is empty; give a sentence.")
+    if len(text) > facts.TEXT_LIMIT:
+        raise BadInput(f"The fact is over {facts.TEXT_LIMIT:,} characters; put it in a note.")
+    return text

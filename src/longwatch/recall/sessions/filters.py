@@ -1,0 +1,65 @@
+"""Narrows sessions down by project and date."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, tzinfo
+from pathlib import Path
+
+from longwatch.clock import rfc3339, utcnow
+from longwatch.config.units import parse_duration
+from longwatch.errors import BadInput
+from longwatch.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class Filter:
+    project: str | None = None  # a full path, or a part of one
+    since: str | None = None
+    until: str | None = None
+
+    @classmethod
+    def of(
+        cls, runtime: Runtime, project: str | None, since: str | None, until: str | None
+    ) -> "Filter":
+        preset = runtime.settings.projects.get(project or "")
+        if preset and preset.workdir:
+            project = str(preset.workdir)
+        elif project and project.startswith((".", "~/")):
+            project = str(Path(project).expanduser().resolve())
+        return cls(
+            project and project.encode(errors="replace").decode(),
+            _moment(since, runtime.zone, ends=False) if since else None,
+            _moment(until, runtime.zone, ends=True) if until else None,
+        )
+
+    def admits(self, folder: Path) -> bool:
+        if self.project and self.project.startswith("/"):
+            return folder.is_relative_to(self.project) or Path(self.project).is_relative_to(folder)
+        return (self.project or "").lower() in str(folder).lower()
+
+    def sql(self) -> tuple[str, list[str]]:
+        """A condition on the sessions table."""
+        conditions, values = ["has_events"], []
+        if self.project and self.project.startswith("/"):
+            conditions.append("instr(project || '/', ?) = 1")
+            values.append(self.project.rstrip("/") + "/")
+        elif self.project:
+            conditions.append("instr(lower(project), lower(?))")
+            values.append(self.project)
+        for condition, moment in (("ended_at >= ?", self.since), ("started_at < ?", self.until)):
+            conditions += [condition] if moment else []
+            values += [moment] if moment else []
+        return " AND ".join(conditions), values
+
+
+def _moment(text: str, zone: tzinfo, *, ends: bool) -> str | None:
+    try:
+        if re.fullmatch(r"[\d.\s]+[a-z][\w.\s]*", text := text.strip()):
+            return rfc3339(utcnow() - parse_duration(text))
+        moment = datetime.fromisoformat(text)
+        moment += timedelta(days=ends and len(text) <= len("2026-01-31"))  # that day counts
+        return rfc3339((moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC))
+    except (ValueError, OverflowError):
+        raise BadInput(
+            f"{text!r} is not a time; write a date such as 2026-01-31, or an age such as 7d."
+        ) from None

@@ -1,0 +1,169 @@
+"""Finds sessions and their events, and gives them the shape that callers see."""
+
+import sqlite3
+from pathlib import Path
+
+from longwatch.claude.events import CUSTOM_TITLE, EDITING_TOOLS
+from longwatch.errors import BadInput, NotFound
+from longwatch.host.files import Json
+from longwatch.recall.sessions.filters import Filter
+from longwatch.recall.sessions.wording import ECHO
+from longwatch.store.sessions_index import EVENT_BITS, ids_of
+
+MOST_FILES = 20
+_TOKENS = ("input", "output", "cache_read", "cache_write")
+_HEADINGS = (
+    "FROM events INDEXED BY headings "
+    "WHERE kind IN ('prompt', 'command', 'title') AND session = ? AND agent IS NULL"
+)
+
+
+def get(db: sqlite3.Connection, session_id: str) -> sqlite3.Row:
+    """By its id, or the beginning of it."""
+    start = session_id.encode(errors="replace").decode().strip()
+    found: list[sqlite3.Row] = db.execute(
+        "SELECT * FROM sessions WHERE session_id BETWEEN ?1 AND ?1 || char(1114111) AND has_events "
+        "ORDER BY session_id LIMIT 2",
+        [start],
+    ).fetchall()
+    if not found or not start:
+        raise NotFound(f"There is no session {start!r}; `longwatch sessions list` shows them.")
+    if len(found) > 1 and found[0]["session_id"] != start:
+        raise BadInput(f"Several sessions begin with {start!r}; give more of the id.")
+    return found[0]
+
+
+def latest(db: sqlite3.Connection, narrowed: Filter, limit: int | None) -> list[sqlite3.Row]:
+    """The one that was active last comes first."""
+    condition, values = narrowed.sql()
+    return db.execute(
+        f"SELECT * FROM sessions WHERE {condition} ORDER BY ended_at DESC, session_id LIMIT ?",
+        (*values, limit or -1),
+    ).fetchall()
+
+
+def title(db: sqlite3.Connection, session: int) -> str:
+    for query in (
+        f"SELECT text {_HEADINGS} AND kind = 'title' "
+        f"ORDER BY label IS '{CUSTOM_TITLE}' DESC, file DESC, offset DESC",
+        "SELECT text FROM summaries WHERE session = ? ORDER BY rowid DESC",
+        f"SELECT text {_HEADINGS} AND kind = 'prompt' ORDER BY id",
+        f"SELECT text {_HEADINGS} AND kind = 'command' ORDER BY length(text) DESC",
+        f"SELECT text FROM events WHERE id >= ?1 << {EVENT_BITS} AND id < ?1 + 1 << {EVENT_BITS} "
+        "AND kind IN ('prompt', 'reply') ORDER BY id",  # only a subagent's part is left
+    ):
+        if found := db.execute(query + " LIMIT 1", [session]).fetchone():
+            return one_line(found[0], 120)
+    return "(untitled)"
+
+
+def heading(db: sqlite3.Connection, row: sqlite3.Row) -> Json:
+    names = ("session_id", "project", "branch", "started_at", "ended_at", "ticket", "job")
+    return {name: row[name] for name in names} | {"summary": title(db, row["id"])}
+
+
+def as_json(db: sqlite3.Connection, row: sqlite3.Row) -> Json:
+    ids = ids_of(row["id"])
+    calls = "FROM events WHERE id BETWEEN ? AND ? AND kind = 'call'"
+    tools = db.execute(
+        f"SELECT label, count(*) {calls} AND label NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1", ids
+    ).fetchall()
+    files = db.execute(
+        f"SELECT path {calls} AND path NOT NULL GROUP BY path "
+        f"ORDER BY sum(label IN {EDITING_TOOLS}) DESC, count(*) DESC, path LIMIT {MOST_FILES}",
+        ids,
+    )
+    requests = db.execute(f"SELECT text {_HEADINGS} AND kind = 'prompt' ORDER BY id", [row["id"]])
+    return heading(db, row) | {
+        "user_requests": [text[:1000] for [text] in requests],
+        "tools_used": [name for name, _ in tools],
+        "tool_calls": dict(map(tuple, tools)),
+        "key_files": [path for [path] in files],
+        "tokens": _tokens(db, "session = ?", [row["id"]]),
+        "transcript": next(iter(transcripts(db, row["id"], aside=False)), None),
+    }
+
+
+def transcripts(db: sqlite3.Connection, session: int, *, aside: bool) -> list[str]:
+    """Those that still exist: its own, or its subagents'."""
+    found = db.execute(
+        "SELECT path FROM spans CROSS JOIN files ON files.id = file "
+        "WHERE spans.session = ? AND aside = ? AND NOT gone AND NOT noise ORDER BY first_at",
+        (session, aside),
+    )
+    return [path for [path] in found if Path(path).exists()]
+
+
+def stats(db: sqlite3.Connection, narrowed: Filter) -> Json:
+    condition, values = narrowed.sql()
+    [[sessions, projects, first, last]] = db.execute(
+        "SELECT count(*), count(DISTINCT project), min(started_at), max(ended_at) "
+        f"FROM sessions WHERE {condition}",
+        values,
+    )
+    # Tokens also count where nothing but noise was said.
+    these = f"session IN (SELECT id FROM sessions WHERE {condition.replace('has_events', '1')})"
+    odd = db.execute(
+        "SELECT what, sum(count) FROM oddities CROSS JOIN files ON id = file "
+        "WHERE NOT gone GROUP BY 1 ORDER BY 2 DESC, 1"
+    )
+    return {
+        "sessions": sessions,
+        "projects": projects,
+        "first_at": first,
+        "last_at": last,
+        "tokens": _tokens(db, these, values),
+        "passed_over": dict(map(tuple, odd)),
+    }
+
+
+def record(db: sqlite3.Connection, session_id: str, ref: str) -> list[sqlite3.Row]:
+    """The events that a citation names."""
+    return db.execute(
+        "SELECT events.* FROM sessions CROSS JOIN events ON session = sessions.id "
+        "WHERE session_id = ? AND ref = ? ORDER BY part",
+        (session_id, ref),
+    ).fetchall()
+
+
+def event(db: sqlite3.Connection, session: int, ref: str) -> sqlite3.Row:
+    """By its id, or the beginning of it."""
+    found: sqlite3.Row | None = db.execute(
+        "SELECT * FROM events WHERE session = ?1 AND ref BETWEEN ?2 AND ?2 || char(1114111) "
+        "ORDER BY ref, part",
+        (session, ref.encode(errors="replace").decode()),
+    ).fetchone()
+    if not found:
+        raise NotFound(f"That session has no event {ref!r}; leave it out to see the session.")
+    return found
+
+
+def event_as_json(row: sqlite3.Row, most: int | None = None) -> Json:
+    text = row["text"] if not most or len(row["text"]) <= most else row["text"][:most] + "…"
+    given = {"label": row["label"], "agent": row["agent"], "failed": bool(row["failed"])}
+    shown = {"event": row["ref"], "kind": row["kind"], "at": row["at"], "text": text}
+    return shown | {name: value for name, value in given.items() if value}
+
+
+def around(db: sqlite3.Connection, event_id: int, before: int, after: int) -> list[sqlite3.Row]:
+    first, last = ids_of(event_id >> EVENT_BITS)
+    return db.execute(
+        f"SELECT * FROM events WHERE id BETWEEN ? AND ? AND kind NOT IN ('{ECHO}', 'title')",
+        (max(first, event_id - before), min(last, event_id + after)),
+    ).fetchall()
+
+
+def one_line(text: str, most: int) -> str:
+    line = " ".join(text[: 4 * most].split())
+    return line if len(line) <= most else line[: most - 1].rstrip() + "…"
+
+
+def _tokens(db: sqlite3.Connection, condition: str, values: list[str]) -> dict[str, int]:
+    """A reply counts once, however many lines, files and forks hold it."""
+    largest = ", ".join(f"max({name}) AS {name}" for name in _TOKENS)
+    [sums] = db.execute(
+        f"SELECT {', '.join(f'sum({name})' for name in _TOKENS)} "
+        f"FROM (SELECT {largest} FROM usage WHERE {condition} GROUP BY message)",
+        values,
+    )
+    return {name: total or 0 for name, total in zip(_TOKENS, sums, strict=True)}

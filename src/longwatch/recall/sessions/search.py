@@ -1,0 +1,65 @@
+"""Ranks sessions by their best event, and a little by how many more they have."""
+
+import math
+import sqlite3
+
+from longwatch.host.files import Json
+from longwatch.recall.hits import Hit
+from longwatch.recall.sessions import lookup
+from longwatch.recall.sessions.filters import Filter
+from longwatch.store.fts import Query
+from longwatch.store.sessions_index import EVENT_BITS
+
+# A tool's output holds every word sooner or later, so it must not outrank what was said.
+_SCORE = "bm25(words, 3, 2, 0.5) * (1 + (bm25(words, 1, 1, 0) < 0))"
+
+
+def search(db: sqlite3.Connection, query: Query, narrowed: Filter, limit: int) -> list[Hit]:
+    condition, values = narrowed.sql()
+    hits: dict[int, Hit] = {}
+    for tier, match in enumerate(query.tiers(found=hits)):
+        for session, event, matches in _ranked(db, match, narrowed):
+            if len(hits) >= limit:
+                return list(hits.values())
+            row = db.execute(
+                f"SELECT * FROM sessions WHERE id = ? AND {condition}", (session, *values)
+            ).fetchone()
+            if row and session not in hits:
+                [best] = db.execute("SELECT ref, kind, at, text FROM events WHERE id = ?", [event])
+                shown = _as_json(db, query, row, best) | {"matches": matches}
+                hits[session] = Hit(query.lacking(tier, best["text"]), shown)
+        if len(hits) >= limit:
+            break
+    return list(hits.values())
+
+
+def _ranked(db: sqlite3.Connection, match: str, narrowed: Filter) -> list[tuple[int, int, int]]:
+    source, values = "words", [match]
+    if narrowed.since or narrowed.until:
+        # Without CROSS, the planner may run the search once for every event.
+        source += " CROSS JOIN events ON id = words.rowid AND coalesce(at >= ? AND at < ?, 1)"
+        values = [narrowed.since or "", narrowed.until or "~", match]
+    found = db.execute(
+        # The LIMIT keeps the inner query apart, which bm25 needs.
+        f"SELECT event >> {EVENT_BITS}, event, count(*), min(score) FROM "
+        f"(SELECT words.rowid AS event, {_SCORE} AS score FROM {source} WHERE words MATCH ? "
+        "LIMIT -1) GROUP BY 1",
+        values,
+    ).fetchall()
+    found.sort(key=lambda row: (row[3] * (1 + math.log(row[2]) / 10), -row[0]))
+    return [(session, event, matches) for session, event, matches, _ in found]
+
+
+def _as_json(
+    db: sqlite3.Connection, query: Query, session: sqlite3.Row, event: sqlite3.Row
+) -> Json:
+    shown = lookup.heading(db, session)
+    return {
+        "source": "sessions",
+        "title": shown["summary"],
+        "snippet": query.snippet(event["text"]),
+        "session_id": shown["session_id"],
+        "event": event["ref"],
+        "kind": event["kind"],
+        "at": event["at"] or shown["started_at"],
+    } | {name: shown[name] for name in ("project", "ticket", "job")}

@@ -1,0 +1,252 @@
+"""Stores one transcript's records. Storing a record again changes nothing."""
+
+import hashlib
+import sqlite3
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from longwatch.claude import events
+from longwatch.claude.events import Event, Kind
+from longwatch.claude.lines import Line, Message, Record
+from longwatch.clock import rfc3339
+from longwatch.recall.scrub import scrub
+from longwatch.recall.sessions import wording
+from longwatch.store.sessions_index import ids_of
+
+_LARGEST_COUNT = 1 << 40
+_CALL_REACH = 500  # events between a call and its result
+
+
+@dataclass(slots=True)
+class Span:
+    session: int
+    next_id: int
+    aside: bool = True
+    cwd: str | None = None
+    branch: str | None = None
+    first_at: str | None = None
+    last_at: str | None = None
+
+
+class Writer:
+    """For one transaction, which ``finish`` completes."""
+
+    def __init__(self, db: sqlite3.Connection, file: sqlite3.Row) -> None:
+        self._db, self._file, self._name = db, file["id"], file["name"]
+        self._noise = bool(file["noise"]) or self._name.startswith("agent-acompact-")
+        self._spans: dict[str, Span] = {}
+        self._calls: dict[str | None, tuple[str | None, str | None]] = {}
+        self._usage: dict[tuple[int, str], list[int]] = {}
+        self._oddities = Counter[str]()
+        last = db.execute("SELECT session_id FROM sessions WHERE id = ?", [file["session"]])
+        self._session_id: str = (last.fetchone() or [self._name.removesuffix(".jsonl")])[0]
+        self.events = 0
+
+    def add(self, line: Line) -> None:
+        if line.flaw:
+            self._oddities[line.flaw] += 1
+        for offset, record in line.records:
+            self._add(offset, record)
+
+    def finish(self) -> None:
+        db, file = self._db, self._file
+        db.executemany(
+            "INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET "
+            "input = max(input, excluded.input), output = max(output, excluded.output), "
+            "cache_read = max(cache_read, excluded.cache_read), "
+            "cache_write = max(cache_write, excluded.cache_write)",
+            [(*key, file, *counts) for key, counts in self._usage.items()],
+        )
+        db.executemany(
+            "INSERT INTO oddities VALUES (?, ?, ?) "
+            "ON CONFLICT DO UPDATE SET count = count + excluded.count",
+            [(file, *counted) for counted in self._oddities.items()],
+        )
+        for s in self._spans.values():
+            db.execute(
+                "REPLACE INTO spans VALUES (?, ?, ?, ?, ?, ?, ?)",
+                (s.session, file, s.aside, s.cwd, s.branch, s.first_at, s.last_at),
+            )
+            _sum_up(db, s.session)
+        db.execute(
+            "UPDATE files SET noise = ?, "
+            "session = (SELECT id FROM sessions WHERE session_id = ?) WHERE id = ?",
+            (self._noise, self._session_id, file),
+        )
+        db.execute("UPDATE summaries SET session = NULL WHERE session = 0 AND file = ?", [file])
+
+    def _add(self, offset: int, record: Record) -> None:
+        if record.type not in events.KNOWN_TYPES:
+            self._oddities[f"record of type {str(record.type)[:40]}"] += 1
+        if record.leaf_uuid and isinstance(record.summary, str):
+            self._db.execute(
+                "REPLACE INTO summaries VALUES (?, ?, ?, NULL)",
+                (record.leaf_uuid, scrub(record.summary), self._file),
+            )
+        self._session_id = record.session_id or self._session_id
+        found, billed = list(wording.kept(record)), events.billed(record)
+        if not (found or billed):
+            return
+        span, at = self._spans.get(self._session_id) or self._open_span(), _moment(record.timestamp)
+        _extend(span, record, at)
+        if billed:
+            self._count(span, billed, record.uuid or f"{self._name}:{offset}")
+        if found and record.is_sidechain and self._name.startswith("agent-"):
+            self._noise |= found[0].kind is Kind.PROMPT and found[0].text == "Warmup"
+        if found and not self._noise:
+            ref = ref_of(record, found[0])
+            agent = (record.agent_id or "inline") if record.is_sidechain else None
+            for part, event in enumerate(found):
+                self._store(span, event, (span.session, ref, part, self._file, offset, at, agent))
+
+    def _store(self, span: Span, event: Event, place: tuple[object, ...]) -> None:
+        kind, text = str(event.kind), event.text
+        if event.kind is Kind.CALL:
+            self._calls[event.link] = event.label, event.file
+        elif event.kind is Kind.RESULT and event.link:
+            call = self._calls.pop(event.link, None)
+            event.label, event.file = call or self._call(span, event)
+        earlier = self._queued(span, event) if event.kind is Kind.PROMPT else None
+        kind = wording.ECHO if earlier else kind
+        facts = (kind, event.label, event.link, event.file, event.failed, event.queued, text)
+        if not self._db.execute(
+            "INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (span.next_id, *place, *facts),
+        ).rowcount:
+            if event.kind is Kind.TITLE:  # the last one wins, also when it was used before
+                self._db.execute(
+                    "UPDATE events SET file = ?4, offset = ?5 "
+                    "WHERE session = ?1 AND ref = ?2 AND part = ?3",
+                    place[:5],
+                )
+            return
+        if earlier:
+            self._db.execute("UPDATE events SET queued = 0 WHERE id = ?", [earlier])
+        if columns := wording.columns(kind, event.label, text):
+            self._db.execute(
+                "INSERT INTO words (rowid, asked, replied, tools) VALUES (?, ?, ?, ?)",
+                (span.next_id, *columns),
+            )
+        span.next_id += 1
+        self.events += 1
+
+    def _queued(self, span: Span, event: Event) -> int | None:
+        """The event that already shows this prompt, from when it was put in the CLI's queue."""
+        if event.enqueues:
+            return None
+        found = self._db.execute(
+            "SELECT min(id) FROM events INDEXED BY queued_prompts "
+            "WHERE queued AND session = ? AND text = ?",
+            (span.session, event.text),
+        )
+        earlier: int | None = found.fetchone()[0]
+        return earlier
+
+    def _call(self, span: Span, result: Event) -> tuple[str | None, str | None]:
+        first = max(ids_of(span.session)[0], span.next_id - _CALL_REACH)
+        found = self._db.execute(
+            "SELECT label, path FROM events WHERE id BETWEEN ? AND ? AND link = ? ORDER BY id DESC",
+            (first, span.next_id, result.link),
+        ).fetchone()
+        return (found[0], found[1]) if found else (None, None)
+
+    def _count(self, span: Span, message: Message, otherwise: str) -> None:
+        """One reply spans several lines, each with the count as it then stood."""
+        usage = message.usage
+        assert usage
+        counts = [
+            min(count or 0, _LARGEST_COUNT)
+            for count in (
+                usage.input_tokens,
+                usage.output_tokens,
+                usage.cache_read_input_tokens,
+                usage.cache_creation_input_tokens,
+            )
+        ]
+        key = span.session, message.id or otherwise
+        self._usage[key] = list(map(max, counts, self._usage.get(key, counts)))
+
+    def _open_span(self) -> Span:
+        db = self._db
+        db.execute("INSERT OR IGNORE INTO sessions (session_id) VALUES (?)", [self._session_id])
+        [[session]] = db.execute("SELECT id FROM sessions WHERE session_id = ?", [self._session_id])
+        known = db.execute(
+            "SELECT aside, cwd, branch, first_at, last_at FROM spans "
+            "WHERE session = ? AND file = ?",
+            (session, self._file),
+        ).fetchone()
+        if not known:
+            _forget_earlier_copies(db, session, self._name)
+        first, last = ids_of(session)
+        [[newest]] = db.execute(
+            "SELECT max(id) FROM events WHERE id BETWEEN ? AND ?", (first, last)
+        )
+        span = Span(session, (newest or first) + 1, *(known or ()))
+        return self._spans.setdefault(self._session_id, span)
+
+
+def ref_of(record: Record, first: Event) -> str:
+    """What a citation names. It stays the same when the file is moved or indexed afresh."""
+    if record.uuid:
+        return record.uuid
+    said = f"{record.type}{record.timestamp}{first.text}"
+    return hashlib.sha256(said.encode()).hexdigest()[:16]
+
+
+def _extend(span: Span, record: Record, at: str | None) -> None:
+    if span.aside and not record.is_sidechain:
+        span.aside, span.cwd = False, None
+    if span.aside or not record.is_sidechain:
+        span.cwd, span.branch = span.cwd or record.cwd, record.git_branch or span.branch
+    if at:  # time can run backwards
+        span.first_at, span.last_at = min(at, span.first_at or at), max(at, span.last_at or at)
+
+
+def _moment(given: str | float | None) -> str | None:
+    if not isinstance(given, str):
+        return None
+    try:
+        moment = datetime.fromisoformat(given)
+        if len(given) == 24 and given[23] == "Z":
+            return given
+        return rfc3339(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+    except (ValueError, OverflowError):
+        return None
+
+
+def _sum_up(db: sqlite3.Connection, session: int) -> None:
+    db.execute(
+        """UPDATE sessions SET
+        project = coalesce(home, (SELECT cwd FROM spans WHERE session = ?1 AND cwd NOT NULL
+                                  ORDER BY aside, first_at, cwd)),
+        branch = (SELECT branch FROM spans WHERE session = ?1 AND branch NOT NULL
+                  ORDER BY aside, last_at DESC, branch),
+        started_at = (SELECT min(first_at) FROM spans WHERE session = ?1),
+        ended_at = (SELECT max(last_at) FROM spans WHERE session = ?1),
+        has_events = EXISTS (SELECT 1 FROM events WHERE id BETWEEN ?2 AND ?3
+                             AND kind IN ('prompt', 'reply', 'call'))
+        WHERE id = ?1""",
+        (session, *ids_of(session)),
+    )
+
+
+def _forget_earlier_copies(db: sqlite3.Connection, session: int, name: str) -> None:
+    """A moved or rewritten file takes its own place. A session that it no longer holds is kept."""
+    copies = db.execute(
+        "SELECT file FROM spans CROSS JOIN files ON files.id = file "
+        "WHERE spans.session = ? AND gone AND name = ?",
+        (session, name),
+    ).fetchall()
+    for [file] in copies:
+        where, these = "id BETWEEN ? AND ? AND file = ?", (*ids_of(session), file)
+        for event in db.execute(f"SELECT id, kind, label, text FROM events WHERE {where}", these):
+            if columns := wording.columns(*event[1:]):
+                db.execute(
+                    "INSERT INTO words (words, rowid, asked, replied, tools) "
+                    "VALUES ('delete', ?, ?, ?, ?)",
+                    (event["id"], *columns),
+                )
+        db.execute(f"DELETE FROM events WHERE {where}", these)
+        for table in ("usage", "spans"):
+            db.execute(f"DELETE FROM {table} WHERE session = ? AND file = ?", (session, file))

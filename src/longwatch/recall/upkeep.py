@@ -1,0 +1,52 @@
+"""Indexing as the stack does it: in short turns, so that the worker is never deaf for long."""
+
+import logging
+import threading
+
+from longwatch.alerts import record as alerts
+from longwatch.host import locks
+from longwatch.recall import indexing, watch
+from longwatch.recall.progress import Progress
+from longwatch.remote.broker import INDEX, on_host
+from longwatch.runtime import Runtime
+
+log = logging.getLogger(__name__)
+
+TURN = 3  # seconds
+FAULT = "recall.failing"
+
+_told: set[str] = set()
+
+
+def follow(runtime: Runtime, stop: threading.Event) -> None:
+    queue = on_host(INDEX, runtime.host)
+    for paths in watch.changes(runtime, stop):
+        if paths:
+            runtime.broker.wake("recall.follow", queue, 60, paths=paths)
+        else:
+            runtime.broker.wake("recall.index", queue, 60)
+
+
+def take_a_turn(runtime: Runtime, paths: list[str] | None) -> None:
+    if locks.is_held(indexing.lock(runtime)):
+        return  # by a command, perhaps for long; beat will come again
+    done = indexing.run(runtime, Progress(TURN), only=paths)
+    for line in set(done.skipped) - _told:
+        log.warning("Not indexed: %s", line)
+        _told.add(line)
+    if done.unfinished:
+        runtime.broker.wake("recall.index", on_host(INDEX, runtime.host))
+    elif paths is None:
+        _report(runtime, done.problems)
+
+
+def _report(runtime: Runtime, problems: list[str]) -> None:
+    key = f"{FAULT}.{runtime.host}"
+    with runtime.board.read() as db:
+        was_failing = any(fault.key == key for fault in alerts.open_faults(db))
+    if was_failing != bool(problems):
+        with runtime.board.write() as db:
+            if problems:
+                alerts.fault(db, key, "Part of recall cannot be indexed.", "\n".join(problems))
+            else:
+                alerts.recovered(db, key, "all of recall is indexed again.")

@@ -1,0 +1,1 @@
+"""Folders of Markdown notes, indexed. The notes are only ever read."""

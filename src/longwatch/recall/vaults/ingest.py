@@ -1,0 +1,153 @@
+"""Brings a vault's index up to date. If no note has changed, not a byte of it is written."""
+
+import hashlib
+import json
+import os
+import sqlite3
+import stat
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from longwatch.clock import rfc3339
+from longwatch.config.text import decode_anyhow
+from longwatch.errors import LongwatchError
+from longwatch.recall.progress import Progress
+from longwatch.recall.scrub import scrub
+from longwatch.recall.vaults.note import Note, facet, folded, stem_of
+from longwatch.recall.vaults.places import Vault
+from longwatch.store import fts
+
+NOTE_LIMIT = 10 << 20
+BATCH = 2000  # notes in one transaction, for which readers wait
+
+
+def update(vault: Vault, progress: Progress, *, rebuild: bool) -> None:
+    if vault.read_only:
+        if not vault.index.path.exists():
+            raise LongwatchError(f"The read-only vault {vault.name} has no {vault.index.path}.")
+        return
+    if not vault.root.is_dir():  # it may only be unmounted, so its index stays
+        raise LongwatchError(f"The vault {vault.root} is not a folder; check recall.vaults.")
+    with vault.index.write() as db:
+        if rebuild:
+            db.execute("INSERT INTO words (words) VALUES ('delete-all')")
+            for table in ("notes", "facets", "edges"):
+                db.execute(f"DELETE FROM {table}")
+        db.execute("CREATE TEMP TABLE seen (path TEXT PRIMARY KEY, stamp TEXT, size INTEGER)")
+        db.executemany("INSERT INTO seen VALUES (?, ?, ?)", _notes_in(vault.root, progress))
+        for row in db.execute("SELECT * FROM notes WHERE path NOT IN (SELECT path FROM seen)"):
+            _remove(db, row)
+        db.execute(
+            "DELETE FROM seen WHERE stamp = (SELECT stamp FROM notes WHERE path = seen.path)"
+        )
+        _read_the_changed(db, vault.root, progress)
+
+
+def _read_the_changed(db: sqlite3.Connection, root: Path, progress: Progress) -> None:
+    progress.expect(db.execute("SELECT coalesce(sum(size), 0) FROM seen").fetchone()[0])
+    stored = 0
+    for path, stamp, size in db.execute("SELECT * FROM seen ORDER BY path"):
+        try:
+            is_new = _store(db, path, stamp, (root / path).read_bytes())
+        except OSError as error:
+            progress.skip(root / path, error.strerror)
+            continue
+        progress.advance(size)
+        progress.notes, stored = progress.notes + is_new, stored + is_new
+        if is_new and not stored % BATCH:
+            db.commit()
+        if is_new and progress.is_out_of_time():
+            return
+    if stored:  # a note that was only touched is no reason to change a file that git carries
+        db.execute(
+            "UPDATE notes SET stamp = seen.stamp FROM seen "
+            "WHERE seen.path = notes.path AND seen.stamp <> notes.stamp AND seen.size < 0"
+        )
+
+
+def _notes_in(root: Path, progress: Progress) -> Iterator[tuple[str, str, int]]:
+    visited = set()
+    for folder, folders, names in os.walk(root, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        # A link to a folder of the vault itself would give its notes a second path.
+        folders[:] = sorted(
+            name
+            for name in folders
+            if name[0] != "." and name != "node_modules" and not _leads_into(root, folder, name)
+        )
+        for name in names:
+            if name[-3:].lower() == ".md" and name[0] != ".":
+                yield from _look_at(root, f"{folder}/{name}", progress)
+
+
+def _leads_into(root: Path, folder: str, name: str) -> bool:
+    if not (link := Path(folder, name)).is_symlink():
+        return False
+    target, top = link.resolve(), root.resolve()
+    return target.is_relative_to(top) or top.is_relative_to(target)
+
+
+def _look_at(root: Path, path: str, progress: Progress) -> Iterator[tuple[str, str, int]]:
+    try:
+        status, relative = os.stat(path), path[len(str(root)) :].lstrip("/")  # noqa: PTH116
+        relative.encode()
+    except (OSError, UnicodeError) as error:
+        progress.skip(path, getattr(error, "strerror", "its name is not UTF-8"))
+        return
+    if status.st_size > NOTE_LIMIT:
+        progress.skip(path, "it is over the limit of 10 MB")
+    elif stat.S_ISREG(status.st_mode):
+        yield relative, f"{status.st_size} {status.st_mtime_ns}", status.st_size
+
+
+def _store(db: sqlite3.Connection, path: str, stamp: str, raw: bytes) -> bool:
+    digest = hashlib.sha256(raw).hexdigest()[:24]
+    if known := db.execute("SELECT * FROM notes WHERE path = ?", [path]).fetchone():
+        if known["digest"] == digest:
+            db.execute("UPDATE seen SET size = -1 WHERE path = ?", [path])  # only touched
+            return False
+        _remove(db, known)
+    note = Note.parse(path, scrub(decode_anyhow(raw)))
+    changed_at = rfc3339(datetime.fromtimestamp(int(stamp.split()[1]) / 1e9, UTC))
+    properties = json.dumps(note.properties, ensure_ascii=False)
+    key = db.execute(
+        "INSERT INTO notes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (path, folded(stem_of(path)), stamp, digest, changed_at, note.title, properties, note.body),
+    ).lastrowid
+    db.execute(
+        "INSERT INTO words (rowid, title, properties, body) VALUES (?, ?, ?, ?)",
+        (key, *_columns(path, note.properties, note.body)),
+    )
+    db.executemany(
+        "INSERT OR IGNORE INTO facets VALUES (?, ?, ?)",
+        (
+            (key, name.removeprefix("metadata."), form)  # where auto-memory keeps a note's type
+            for name, values in note.properties.items()
+            for value in values
+            for form in facet(value)
+        ),
+    )
+    db.executemany(
+        "INSERT INTO edges VALUES (?, ?, ?, ?)",
+        ((key, kind, target, folded(stem_of(target))) for kind, target in sorted(note.edges)),
+    )
+    return True
+
+
+def _remove(db: sqlite3.Connection, row: sqlite3.Row) -> None:
+    db.execute(
+        "INSERT INTO words (words, rowid, title, properties, body) VALUES ('delete', ?, ?, ?, ?)",
+        (row["id"], *_columns(row["path"], json.loads(row["properties"]), row["body"])),
+    )
+    for table, column in (("facets", "note"), ("edges", "note"), ("notes", "id")):
+        db.execute(f"DELETE FROM {table} WHERE {column} = ?", [row["id"]])
+
+
+def _columns(path: str, properties: dict[str, list[str]], body: str) -> Iterator[str]:
+    names = [stem_of(path), *properties.get("title", ()), *properties.get("aliases", ())]
+    rest = [path.rpartition("/")[0], *(value for values in properties.values() for value in values)]
+    return map(fts.indexed, ("\n".join(names), "\n".join(rest), body))

@@ -1,0 +1,77 @@
+"""Finds notes by their words and by their properties."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Mapping
+
+from longwatch.host.files import Json
+from longwatch.recall.hits import Hit
+from longwatch.recall.vaults.note import facet, stem_of
+from longwatch.recall.vaults.places import Vault
+from longwatch.store.fts import Query
+
+MAIN = ("type", "status", "project", "assignee")
+_OWNER = ("owner", "assignee", "author")
+_REVIEWED = ("last_reviewed", "last-reviewed", "last_review", "reviewed", "updated", "modified")
+
+
+def search(db: sqlite3.Connection, vault: Vault, query: Query, limit: int) -> list[Hit]:
+    hits: dict[int, Hit] = {}
+    for tier, match in enumerate(query.tiers(found=hits)):
+        for [key] in db.execute(
+            "SELECT rowid FROM words WHERE words MATCH ? ORDER BY bm25(words, 8, 2, 1) LIMIT ?",
+            (match, 2 * limit),
+        ).fetchall():
+            if key not in hits and len(hits) < limit:
+                [row] = db.execute("SELECT * FROM notes WHERE id = ?", [key])
+                shown = {"source": "vault", "snippet": query.snippet(_text_to_quote(row, query))}
+                lacks = query.lacking(tier, row["title"] + row["properties"] + row["body"])
+                hits[key] = Hit(lacks, shown | heading(vault, row))
+    return list(hits.values())
+
+
+def having(db: sqlite3.Connection, wanted: Mapping[str, str]) -> Iterator[sqlite3.Row]:
+    """A tag also finds those that nest under it."""
+    conditions, values = ["1"], list[str]()
+    for name, value in wanted.items():
+        form = facet(value.lstrip("#") if name == "tags" else value)[0]
+        conditions.append(
+            "id IN (SELECT note FROM facets WHERE name = ? AND value BETWEEN ? AND ? "
+            "AND (value = ? OR instr(value, ?) = 1))"
+        )
+        values += [name, form, f"{form}0", form, f"{form}/" if name == "tags" else "\0"]
+    columns = "path, title, properties, changed_at"
+    return db.execute(
+        f"SELECT {columns} FROM notes WHERE {' AND '.join(conditions)} ORDER BY path", values
+    )
+
+
+def get(db: sqlite3.Connection, path: str) -> sqlite3.Row | None:
+    row: sqlite3.Row | None = db.execute("SELECT * FROM notes WHERE path = ?", [path]).fetchone()
+    return row
+
+
+def heading(vault: Vault, row: sqlite3.Row) -> Json:
+    fields = properties(row)
+    main = {name: ", ".join(fields[name])[:100] for name in MAIN if fields.get(name)}
+    return {"title": row["title"][:200], "path": row["path"], "vault": vault.name} | main
+
+
+def properties(row: sqlite3.Row) -> dict[str, list[str]]:
+    return {k.removeprefix("metadata."): v for k, v in json.loads(row["properties"]).items()}
+
+
+def upkeep(row: sqlite3.Row) -> tuple[str | None, str]:
+    """Who answers for a note, and the day of its last review, or else of its last change."""
+    fields = properties(row)
+    owner = next((fields[name][0] for name in _OWNER if fields.get(name)), None)
+    days = (value.strip("[]")[:10] for name in _REVIEWED for value in fields.get(name, ()))
+    reviewed = next((day for day in days if day[4:5] == day[7:8] == "-"), row["changed_at"][:10])
+    return owner and stem_of(owner.strip("[]").partition("|")[0]), reviewed
+
+
+def _text_to_quote(row: sqlite3.Row, query: Query) -> str:
+    body: str = row["body"][:200_000]
+    fields = "; ".join(f"{k}: {', '.join(v)}" for k, v in properties(row).items() if v)
+    in_body, in_fields = (any(s in text.lower() for s in query.stems()) for text in (body, fields))
+    return fields if not body.strip() or (in_fields and not in_body) else body

@@ -1,0 +1,103 @@
+"""The sessions index. It outlives the transcripts, so it is a store and no mere cache."""
+
+from longwatch.store.fts import TOKENIZER
+from longwatch.store.index_file import Format
+
+# An event's id is its session's number followed by so many bits. So a session's events lie
+# together, and a search groups by session without looking any of them up.
+EVENT_BITS = 28
+
+FORMAT = Format(
+    version=1,
+    # Safe from WAL's race between writers, since ours take a lock and readers cannot write.
+    journal="WAL",
+    if_damaged="move it away, and run `longwatch index` to index the transcripts that remain.",
+    schema=f"""
+CREATE TABLE files (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    path TEXT NOT NULL,
+    name TEXT NOT NULL,
+    gone INTEGER NOT NULL DEFAULT 0,   -- deleted, moved or rewritten
+    offset INTEGER NOT NULL DEFAULT 0, -- all before it has been read
+    mark TEXT NOT NULL DEFAULT '',     -- a digest of the bytes at 0 and before the offset
+    stamp TEXT NOT NULL DEFAULT '',    -- its size, time and inode when it was read to the end
+    noise INTEGER NOT NULL DEFAULT 0,
+    session INTEGER                    -- of the last record that named one
+);
+CREATE UNIQUE INDEX living_files ON files (path) WHERE NOT gone;
+CREATE INDEX files_by_name ON files (name);
+
+CREATE TABLE sessions (
+    id INTEGER PRIMARY KEY,
+    session_id TEXT NOT NULL UNIQUE,
+    project TEXT,
+    branch TEXT,
+    started_at TEXT,
+    ended_at TEXT,
+    has_events INTEGER NOT NULL DEFAULT 0,
+    owner_sought INTEGER NOT NULL DEFAULT 0,
+    home TEXT,                         -- its ticket's folder, which a worktree lies outside
+    ticket INTEGER,
+    job TEXT
+);
+CREATE INDEX sessions_without_owner ON sessions (id) WHERE NOT owner_sought;
+
+-- What one file says of one session.
+CREATE TABLE spans (
+    session INTEGER, file INTEGER,
+    aside INTEGER NOT NULL,            -- all of it is a subagent's
+    cwd TEXT, branch TEXT, first_at TEXT, last_at TEXT,
+    PRIMARY KEY (session, file)
+) WITHOUT ROWID;
+CREATE INDEX spans_of_a_file ON spans (file);
+
+CREATE TABLE events (
+    id INTEGER PRIMARY KEY,
+    session INTEGER NOT NULL,
+    ref TEXT NOT NULL,                 -- its record's uuid, or a digest where that has none
+    part INTEGER NOT NULL,
+    file INTEGER NOT NULL,
+    offset INTEGER NOT NULL,
+    at TEXT,
+    agent TEXT,
+    kind TEXT NOT NULL,
+    label TEXT,
+    link TEXT,
+    path TEXT,
+    failed INTEGER NOT NULL,
+    queued INTEGER NOT NULL,
+    text TEXT NOT NULL
+);
+CREATE UNIQUE INDEX events_once ON events (session, ref, part);
+CREATE INDEX headings ON events (session, kind) WHERE kind IN ('prompt', 'command', 'title');
+CREATE INDEX queued_prompts ON events (session) WHERE queued;
+CREATE VIRTUAL TABLE words USING fts5(asked, replied, tools, content='', {TOKENIZER});
+
+CREATE TABLE usage (
+    session INTEGER, message TEXT, file INTEGER,
+    input INTEGER, output INTEGER, cache_read INTEGER, cache_write INTEGER,
+    PRIMARY KEY (session, message, file)
+) WITHOUT ROWID;
+
+-- Older versions title a session from another file, by naming its last record.
+CREATE TABLE summaries (
+    leaf TEXT PRIMARY KEY, text TEXT NOT NULL, file INTEGER NOT NULL,
+    session INTEGER                    -- NULL until it is sought, and 0 if it was not found
+);
+CREATE INDEX summaries_of_a_session ON summaries (session);
+
+CREATE TABLE oddities (
+    file INTEGER, what TEXT, count INTEGER NOT NULL, PRIMARY KEY (file, what)
+) WITHOUT ROWID;
+
+-- How far a pass over a project's memory has come in each transcript.
+CREATE TABLE cursors (
+    pass TEXT, project TEXT, name TEXT, offset INTEGER NOT NULL, PRIMARY KEY (pass, project, name)
+) WITHOUT ROWID
+""",
+)
+
+
+def ids_of(session: int) -> tuple[int, int]:
+    """The first and last id that a session's events can have."""
+    return session << EVENT_BITS, (session + 1 << EVENT_BITS) - 1

@@ -1,0 +1,25 @@
+"""Runs the web role."""
+
+import socket
+
+import uvicorn
+
+from longwatch.runtime import Runtime
+from longwatch.web import app
+
+
+def serve(runtime: Runtime, listener: socket.socket) -> None:
+    async def show_life() -> None:
+        runtime.paths.heartbeat("web").touch()
+
+    config = uvicorn.Config(
+        app.build(runtime),
+        log_config=None,
+        access_log=False,  # a sign-in link is a secret
+        server_header=False,
+        ws="none",
+        callback_notify=show_life,
+        timeout_notify=int(runtime.settings.supervisor.deaf_after.total_seconds() / 4),
+        timeout_graceful_shutdown=2,
+    )
+    uvicorn.Server(config).run([listener])

@@ -1,0 +1,30 @@
+from longwatch import work
+from longwatch.errands import distill
+from longwatch.recall import upkeep
+from longwatch.remote.broker import INDEX, TICKETS, on_host
+from longwatch.runs import settle
+from longwatch.runtime import Runtime
+from longwatch.tasks.base import Announcer, task
+
+
+@task("recall.index", queue=INDEX, merges=True)
+def index_everything(runtime: Runtime) -> None:
+    upkeep.take_a_turn(runtime, None)
+
+
+@task("recall.follow", queue=INDEX)
+def index_the_changed(runtime: Runtime, paths: list[str]) -> None:
+    upkeep.take_a_turn(runtime, paths)
+
+
+@task("recall.distill", queue=INDEX)
+def distil(runtime: Runtime) -> None:
+    distill.tend(runtime)
+
+
+@task("errands.run", queue=TICKETS, shown=True)
+def wait_for_run(runtime: Runtime, kind: str, run: int) -> str:
+    """Lasts as long as the run, so that Flower shows the errand."""
+    outcome = settle.wait(runtime, work.ERRANDS[kind], run, Announcer(kind=kind).pause)
+    runtime.broker.wake("recall.distill", on_host(INDEX, runtime.host))
+    return outcome
