@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
@@ -33,6 +34,25 @@ def test_the_migrations_give_the_models_schema(runtime):
         assert compare_metadata(MigrationContext.configure(db.connection()), tables.metadata) == []
         scripts = ScriptDirectory.from_config(migrations.configure(db.connection()))
     assert scripts.get_current_head() == board.REVISION
+
+
+def test_a_board_of_the_first_revision_is_upgraded_with_its_runs(runtime):
+    with runtime.board._writer.begin() as connection:
+        connection.execute(text("DROP TABLE IF EXISTS alembic_version"))
+        tables.metadata.drop_all(connection)
+        command.upgrade(migrations.configure(connection), "0001")
+        for insert in (
+            "job_runs (job, state, definition, created_at, losses, findings) "
+            "VALUES ('old', 'running', '{}', '2026-01-01 00:00:00', 0, 0)",
+            "runs (job_run_id, place, host, tag, profile, priority, aside, expected_memory, "
+            "started_at, resumable, counts, cost_is_guess) VALUES (1, 'job-old', 'h', 't', 'p', 0, "
+            "false, 0, '2026-01-01 00:00:00', true, true, false)",
+        ):
+            connection.execute(text(f"INSERT INTO {insert}"))
+    with runtime.board.read() as db:
+        assert [(run.job_run_id, run.place) for run in db.query(Run)] == [(1, "job-old")]
+    with pytest.raises(IntegrityError), runtime.board.write() as db:
+        db.add(Run(place="nobody's", host="h", tag="t", profile="p", priority=0))
 
 
 def test_first_users_at_once_create_one_board(runtime, pool):

@@ -28,8 +28,11 @@ def shown(work: Callable[[Progress], Progress]) -> Progress:
 
 
 def catch_up() -> None:
-    for problem in shown(lambda progress: indexing.catch_up(runtime.current(), progress)).problems:
-        output.aside(problem)
+    current = runtime.current()
+    problems = shown(lambda progress: indexing.catch_up(current, progress)).problems
+    with indexing.sessions(current).read():  # if that is the trouble, it is said once, and ends it
+        for problem in problems:
+            output.aside(problem)
 
 
 def complain(done: Progress) -> None:

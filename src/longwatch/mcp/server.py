@@ -54,7 +54,11 @@ def build(runtime: Runtime, role: str, *, caller: str) -> Server:
         writing += [board.ticket_create, board.ticket_comment]
         writing += [board.ticket_release, board.ticket_cancel]
     server = Server(
-        SERVER, instructions=INSTRUCTIONS, version=version("longwatch"), log_level="WARNING"
+        SERVER,
+        instructions=INSTRUCTIONS,
+        version=version("longwatch"),
+        log_level="WARNING",
+        subscriptions=False,  # the tools never change, and a listener would hold up a restart
     )
     for tool in (*reading, *writing):
         server.add_tool(

@@ -108,7 +108,7 @@ class Writer:
             call = self._calls.pop(event.link, None)
             event.label, event.file = call or self._call(span, event)
         earlier = self._queued(span, event) if event.kind is Kind.PROMPT else None
-        kind = wording.ECHO if earlier else kind
+        kind, event.queued = (wording.ECHO, False) if earlier else (kind, event.queued)
         facts = (kind, event.label, event.link, event.file, event.failed, event.queued, text)
         if not self._db.execute(
             "INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
