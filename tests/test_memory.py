@@ -52,7 +52,9 @@ def test_the_rules_learn_what_happened_and_cite_it(rig, log):
     assert "AssertionError: 114" in page(rig, "state").read_text()
     assert rig.git("status", "--short") == ""
 
-    log.uses("Bash", command="make test").uses("TaskUpdate", taskId="3", status="completed")
+    log.uses("Bash", command="cd /p && make test -j2").uses(
+        "TaskUpdate", taskId="3", status="completed"
+    )
     log.uses("TodoWrite", todos=[{"content": "Round", "status": "completed"}])
     assert (texts(rig, "todo"), len(texts(rig, "failure"))) == ([], 1)
     assert "make test" not in page(rig, "state").read_text()

@@ -83,6 +83,7 @@ def test_subagents_belong_to_their_parent_wherever_they_lie(rig, log):
 def test_noise_is_not_searchable_though_its_tokens_count(rig, log):
     warm = Transcript(rig, log.id, name="agent-1.jsonl", isSidechain=True).says("Warmup")
     warm.hears("noise", message=usage("m", 7))
+    Transcript(rig, log.id, name="agent-2.jsonl", isSidechain=True).hears("noise")
     Transcript(rig, log.id, name="agent-acompact-1.jsonl", isSidechain=True).says("noise")
     Transcript(rig, log.id, name=f"{log.id}/subagents/journal.jsonl").says("noise")
     assert found(rig, "noise") == []
@@ -145,6 +146,13 @@ def test_a_line_over_the_limit_is_skipped_and_reported(rig, log, monkeypatch):
     assert [len(text) for text in said(rig, log, "result")] == [2003]
 
 
+def test_a_files_text_is_kept_only_at_its_beginning(rig, log):
+    log.uses("Read", "".join(f"{n:6}→line {n}\n" for n in range(1, 99)), file_path="/a")
+    log.uses("Edit", "The file /a has been updated. Here's a snippet:\n     1→new", file_path="/a")
+    read, edited = said(rig, log, "result")
+    assert (read[:8], len(read), edited[-8:]) == ("1→line 1", 602, "snippet:")
+
+
 def test_images_blobs_and_colours_stay_out(rig, log):
     blob = "QUJD" * 200
     image = {"type": "image", "source": {"type": "base64", "data": blob}}
@@ -194,6 +202,7 @@ def test_most_user_records_are_not_the_user(rig, log):
     log.says("<command-name>/clear</command-name><command-message>clear</command-message>")
     for tag in ("local-command-stdout", "system-reminder", "task-notification", "ide_selection"):
         log.says(f"<{tag}>wrapped</{tag}>")
+    log.says("<task-notification>done</task-notification>\nRead the output file")
     log.says("[Request interrupted by user]").says("<ide_opened_file>a.py</ide_opened_file> real")
     log.hears("client", message={"model": "<synthetic>"}).hears("client", isApiErrorMessage=True)
     assert rig.ask("sessions", "list")[0]["user_requests"] == ["real"]
@@ -315,10 +324,10 @@ def test_a_kill_in_mid_index_loses_and_doubles_nothing(rig):
 
     # Small batches, and a pause after a few, so that each kill lands inside a transaction.
     program = (
-        "import itertools, signal; from longwatch.recall import progress;"
+        "import itertools, signal;"
         "from longwatch.recall.sessions import ingest, writer; from longwatch.cli import main;"
         "ingest.BATCH = 40_000; add, count = writer.Writer.add, itertools.count();"
-        "writer.Writer.add = lambda *a: add(*a) if next(count) < 777 else "
+        "writer.Writer.add = lambda *a: add(*a) if next(count) < 90 else "
         "(print(flush=True), signal.pause()); main.main()"
     )
     for _ in range(2):

@@ -7,6 +7,7 @@ def main() -> None:
     from longwatch.cli import main as cli
 
     gc.freeze()
+    gc.set_threshold(10_000)  # at 700, indexing spends its time looking at living objects
     gc.enable()
     cli.main()
 

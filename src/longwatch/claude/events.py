@@ -132,6 +132,8 @@ def _of_the_user(content: Content) -> Iterator[Event]:
 
 
 def _typed(text: str) -> Event | None:
+    if text.startswith("<task-notification>"):
+        return None  # with the words that the CLI puts after it
     if "<" in text:
         text = _PASTE.sub("", _WRAPPED.sub("", text)).strip()
         if text.startswith("<command-name>"):

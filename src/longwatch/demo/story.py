@@ -136,6 +136,17 @@ def _overflow(box: Sandbox) -> None:
     _line(f"That was session {after['session_id'][:8]}, briefed by {before['session_id'][:8]}.")
 
 
+def _recall(box: Sandbox) -> None:
+    _typed("search shipping --limit 1")
+    hits = _until(lambda: box.ask("search", "shipping", "--in", "sessions"), "the index")
+    _line(f"Session {hits[0]['session_id'][:8]}: {hits[0]['title'][:70]}", style="green")
+    _typed("memory list --kind request")
+    for fact in _until(lambda: box.ask("memory", "list", "--kind", "request"), "the memory")[:1]:
+        source = fact["sources"][0]
+        cited = f"{source['session_id'][:8]}#{source['event'][:8]}"
+        _line(f"{fact['text']} ({fact['grade']}, from {cited})", style="green")
+
+
 SCENES: tuple[tuple[str, Callable[[Sandbox], None]], ...] = (
     ("The stack starts, and the orchestrator with it", _start),
     ("A message is delivered, and answered", _talk),
@@ -143,6 +154,7 @@ SCENES: tuple[tuple[str, Callable[[Sandbox], None]], ...] = (
     ("A nightly job, which can only read, finds something", _job),
     ("The orchestrator is killed, and comes back with its conversation", _kill),
     ("Its context fills, and the plan is handed on", _overflow),
+    ("What was done stays searchable, and memory cites its sources", _recall),
 )
 
 

@@ -51,7 +51,6 @@ def run(
             roots = places.transcript_roots(runtime)
             changed = ingest.survey(db, roots) if only is None else ingest.look_at(db, only)
             ingest.read(db, changed, progress)
-            db.commit()
             # Whether a prompt was a person's depends on whose session it is.
             if owners.find(runtime, db) and not progress.unfinished:
                 for project in projects.enabled(runtime):

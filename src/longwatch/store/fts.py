@@ -14,6 +14,7 @@ SNIPPET = 220
 # Scripts that are written without spaces, or that join their particles on.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff"
 _RUN = re.compile(f"[{_UNSPACED}]+")
+_BEGIN_NO_RUN = bytes([*range(0xE0), 0xE1, 0xE2])  # in UTF-8; far quicker to test than the pattern
 _HUMP = re.compile(r"[A-Z](?<=[a-z0-9][A-Z])[a-z]+")
 _HUMPS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
 _SIGNED = re.compile(r"[+#](?<=\b[A-Za-z][+#])(?:(?<=\+)\+|(?<=#))(?![A-Za-z#])")
@@ -36,7 +37,9 @@ def indexed(text: str) -> str:
     if "++" in text or "#" in text:
         extra += [_spelled(text[sign.start() - 1 : sign.end()]) for sign in _SIGNED.finditer(text)]
     if not text.isascii():
-        text = _RUN.sub(_spaced, unicodedata.normalize("NFC", text))
+        text = unicodedata.normalize("NFC", text)
+        if text.encode(errors="replace").translate(None, _BEGIN_NO_RUN):
+            text = _RUN.sub(_spaced, text)
     return f"{text}\n{' '.join(extra)}" if extra else text
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from longwatch.claude.events import EDITING_TOOLS, Kind
 from longwatch.recall.memory import facts, feed
-from longwatch.recall.memory.facts import Fact, Grade, Source, flat, id_for
+from longwatch.recall.memory.facts import Fact, Grade, Source, flat
 from longwatch.recall.memory.folder import Memory
 from longwatch.recall.sessions.lookup import one_line
 
@@ -15,7 +15,7 @@ _PASTED = 1500  # characters; a longer prompt is mostly other people's words
 _CODE = re.compile(r"```.*?(?:```|\Z)|^\s*>[^\n]*", re.DOTALL | re.MULTILINE)
 _SENTENCE = re.compile(r"(?<=[.!?])\s+|\n+")
 _CORRECTS = re.compile(
-    r"^\W*(?:(?:ok|okay|and|but|also|please|wait)\W+)*"
+    r"(?:^\W*|: )(?:(?:ok|okay|and|but|also|please|wait)\W+)*"
     r"(?:(?:no|nope|wrong)[,.!:]|(?:don['\u2019]?t|do not|never|always|stop|avoid|remember)\s"
     r"(?!worry|know|mind))"
     r"|\b(?:from now on|in (?:the )?future|i (?:said|told you|asked for|meant)|not like that"
@@ -24,10 +24,14 @@ _CORRECTS = re.compile(
     r"|must)|we (?:never|always|don['\u2019]t use|do not use))\b",
     re.IGNORECASE,
 )
+# People put these as questions too.
+_OBJECTS = re.compile(r"\bI (?:actually )?d(?:o|id)n['\u2019]t (?:like|want|find|think we)\b")
 _COMMITS = re.compile(r"\bgit\b[^\n|;&]*\bcommit\b")
 _COMMITTED = re.compile(r"(?m)^\[([^\]\n]*?)(?: \(root-commit\))? ([0-9a-f]{7,40})\] (.+)")
 _QUIET = re.compile(r"""\bcommit\b[^\n|;&]*? -(?:[a-z]*q|-quiet)""")
 _MESSAGE = re.compile(r"""\s-[a-z]*m\s*(["'])([^$\n]+?)\1\s*\Z""")
+_MOVES = re.compile(r"\Acd \S+ && | 2>&1")
+_PARTS = re.compile(r"&&|;|\n")
 # These fail in order to say no.
 _ASKS = re.compile(r"(?:grep|rg|ls|find|cat|test|which|diff|cmp|head|tail|pgrep|pkill|sleep)\b")
 _NEVER_RAN = re.compile(
@@ -61,7 +65,8 @@ def _of_a_prompt(event: sqlite3.Row) -> Iterator[tuple[str, str, Source]]:
     sentences = _SENTENCE.split(_CODE.sub("\n", text)) if len(text) < _PASTED else []
     said = ""
     for sentence, following in zip(sentences, [*sentences[1:], ""], strict=False):
-        if _CORRECTS.search(sentence) and not sentence.endswith("?") and sentence not in said:
+        corrects = _CORRECTS.search(sentence) and not sentence.endswith("?")
+        if (corrects or _OBJECTS.search(sentence)) and sentence not in said:
             # "No." says nothing until the next sentence.
             both = f"{sentence} {following}"
             said = both if len(sentence.split()) < 4 and facts.holds(text, both) else sentence
@@ -117,12 +122,12 @@ def _of_a_command(
             yield facts.COMMIT, text, feed.cite(result, made[0])
         if not result["failed"] and _QUIET.search(command) and (said := _MESSAGE.search(command)):
             yield facts.COMMIT, f"Committed: {one_line(said[2], 200)}", feed.cite(call, said[0])
-    failure = f"`{one_line(command, 160)}` failed"
+    command = _MOVES.sub("", command)
     if not result["failed"]:
-        mended = id_for(facts.FAILURE, failure)
+        ran = {tuple(part.split()[:2]) for part in _PARTS.split(command)}
         for fact in memory.current(facts.FAILURE):
-            if fact.id == mended:
-                memory.drop(fact)
+            if tuple(fact.text[1:].removesuffix("` failed").split()[:2]) in ran:
+                memory.drop(fact)  # `git push -u` mends a `git push` that failed
     elif not _ASKS.match(command) and not _NEVER_RAN.search(output[:300]):
         lines = _TELLING.findall(output) or [output.strip().rpartition("\n")[2]]
-        yield facts.FAILURE, failure, feed.cite(result, lines[-1], 200)
+        yield facts.FAILURE, f"`{one_line(command, 160)}` failed", feed.cite(result, lines[-1], 200)

@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from longwatch.claude import lines
 from longwatch.recall.progress import Progress
+from longwatch.recall.sessions.words import Words
 from longwatch.recall.sessions.writer import Writer
 
 BATCH = 16 << 20  # bytes in one transaction
@@ -46,19 +47,17 @@ def look_at(db: sqlite3.Connection, paths: Iterable[str]) -> list[Changed]:
 
 def read(db: sqlite3.Connection, changed: Sequence[Changed], progress: Progress) -> None:
     progress.expect(sum(file.unread for file in changed))
-    uncommitted = 0
-    for file in changed:
-        try:
-            for length in _read(db, file.path, progress):
-                progress.advance(length)
-                if (uncommitted := uncommitted + length) >= BATCH:
-                    db.commit()
-                    uncommitted = 0
-                if progress.is_out_of_time():
-                    return
-        except OSError as error:
-            progress.skip(file.path, error.strerror)
-    _place_summaries(db)
+    words, uncommitted = Words(), 0
+    for length in (length for file in changed for length in _read(db, file.path, words, progress)):
+        progress.advance(length)
+        if (uncommitted := uncommitted + length) >= BATCH:
+            words.commit(db)
+            uncommitted = 0
+        if progress.is_out_of_time():
+            break
+    else:
+        _place_summaries(db)
+    words.commit(db)
 
 
 def start_over(db: sqlite3.Connection) -> None:
@@ -78,11 +77,16 @@ def _transcripts_in(root: Path) -> Iterator[str]:
             yield from (f"{folder}/{name}" for name in names if name.endswith(".jsonl"))
 
 
-def _read(db: sqlite3.Connection, path: str, progress: Progress) -> Iterator[int]:
+def _read(db: sqlite3.Connection, path: str, words: Words, progress: Progress) -> Iterator[int]:
     """Yields the length of each batch, at a point where the caller may commit."""
-    if not Path(path).is_file():  # opening a pipe would wait for ever
+    try:
+        if not Path(path).is_file():  # opening a pipe would wait for ever
+            return
+        file = Path(path).open("rb", buffering=1 << 16)  # noqa: SIM115
+    except OSError as error:
+        progress.skip(path, error.strerror)
         return
-    with Path(path).open("rb", buffering=1 << 16) as file:
+    with file:
         stamp, row = _stamp(os.fstat(file.fileno())), _known(db, path)
         if not row or not _is_the_same(file, row, stamp):
             db.execute("UPDATE files SET gone = 1 WHERE path = ? AND NOT gone", [path])
@@ -93,13 +97,15 @@ def _read(db: sqlite3.Connection, path: str, progress: Progress) -> Iterator[int
         progress.transcripts += 1
         more = True
         while more and (row := _known(db, path)):
-            writer, offset, more = Writer(db, row), row["offset"], False
+            writer, offset, more = Writer(db, row, words), row["offset"], False
             try:
-                for line in lines.read(file, offset):
-                    writer.add(line)
-                    if line.flaw == lines.OVERSIZED:
-                        progress.skip(path, f"its line at byte {offset:,} is over 256 MB")
-                    if more := (offset := line.end) - row["offset"] >= BATCH:
+                for chunk in _chunks(lines.read(file, offset)):
+                    writer.add(chunk)
+                    for line in (line for line in chunk if line.flaw == lines.OVERSIZED):
+                        progress.skip(
+                            path, f"its line that ends at byte {line.end:,} is over 256 MB"
+                        )
+                    if more := (offset := chunk[-1].end) - row["offset"] >= BATCH:
                         break
             except OSError as error:  # what was read is kept, and the next pass goes on from there
                 progress.skip(path, error.strerror)
@@ -111,6 +117,18 @@ def _read(db: sqlite3.Connection, path: str, progress: Progress) -> Iterator[int
             )
             progress.events += writer.events
             yield offset - row["offset"]
+
+
+def _chunks(read: Iterator[lines.Line]) -> Iterator[list[lines.Line]]:
+    """Each step is much quicker over many lines at once than in turns with the others."""
+    chunk: list[lines.Line] = []
+    for line in read:
+        chunk.append(line)
+        if line.end - chunk[0].end >= BATCH // 16:
+            yield chunk
+            chunk = []
+    if chunk:
+        yield chunk
 
 
 def _known(db: sqlite3.Connection, path: str) -> sqlite3.Row | None:

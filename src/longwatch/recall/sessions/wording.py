@@ -1,27 +1,27 @@
-"""The text that is kept of each event, and the words under which it is found."""
+"""The text that is kept of each event."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from longwatch.claude import events
 from longwatch.claude.events import Event, Kind
-from longwatch.claude.lines import Record
 from longwatch.recall.scrub import scrub
-from longwatch.store import fts
 
 SPOKEN_LIMIT = 1_000_000  # characters
 TOOL_HEAD, TOOL_TAIL = 1500, 500  # a command's verdict is at its end
+FILE_HEAD = 600  # of a file that was read, and that grep can search
 OWN_TOOLS = "mcp__longwatch__"
 ECHO = "echo"  # a prompt's second record, kept only so that reading it again changes nothing
 
 _MARGIN = 300  # so that a secret is not cut in two before it is recognised
+_EDITED = re.compile(r"The file [^\n]+ has been updated\. Here")
+_NUMBERED = re.compile(r"\d+(?:→|\t)[^\n]*\n *\d+(?:→|\t)")
 _ENVELOPE = re.compile(r"\[longwatch (\w+) (\w+)\] (.*?)\s*\[end \1\]", re.DOTALL)
 _HEADING = re.compile(r"(?:\A|\n\n)(?:Urgent m|M)essage \d+ from ([^\n]+?)(, again: [^\n]*|:)\n")
 
 
-def kept(record: Record) -> Iterator[Event]:
-    for event in events.of(record):
+def kept(found: list[Event]) -> Iterator[Event]:
+    for event in found:
         if event.kind in (Kind.CALL, Kind.RESULT):
             event.text = _clipped(event.text)
             yield event
@@ -42,20 +42,15 @@ def unwrapped(event: Event) -> Iterator[Event]:
                 yield replace(event, text=text.strip(), label=sender)
 
 
-def columns(kind: str, label: str | None, text: str) -> tuple[str, str, str] | None:
-    """A session that searched for a word is no place where that word was said."""
-    if kind in (Kind.CALL, Kind.RESULT):
-        return None if not text or is_recalled(label) else ("", "", fts.indexed(text))
-    if kind in (Kind.REPLY, Kind.SUMMARY):
-        return "", fts.indexed(text), ""
-    return None if kind == ECHO else (fts.indexed(text), "", "")
-
-
 def is_recalled(tool: str | None) -> bool:
     return bool(tool and tool.startswith(OWN_TOOLS) and "ticket" not in tool)
 
 
 def _clipped(text: str) -> str:
+    if _EDITED.match(text):
+        return scrub(text.partition("\n")[0][:TOOL_HEAD])  # the rest repeats the call
+    if len(text) > FILE_HEAD and _NUMBERED.match(text):
+        return f"{scrub(text[: FILE_HEAD + _MARGIN])[:FILE_HEAD]} …"
     if len(text) <= TOOL_HEAD + TOOL_TAIL:
         return scrub(text)
     head, tail = scrub(text[: TOOL_HEAD + _MARGIN]), scrub(text[-TOOL_TAIL - _MARGIN :])

@@ -12,16 +12,21 @@ from longwatch.claude.lines import Line, Message, Record
 from longwatch.clock import rfc3339
 from longwatch.recall.scrub import scrub
 from longwatch.recall.sessions import wording
+from longwatch.recall.sessions.words import Words
 from longwatch.store.sessions_index import ids_of
 
 _LARGEST_COUNT = 1 << 40
 _CALL_REACH = 500  # events between a call and its result
+
+# An event's session, ref and part; its file and offset; its time and its agent.
+Place = tuple[int, str, int, int, int, str | None, str | None]
 
 
 @dataclass(slots=True)
 class Span:
     session: int
     next_id: int
+    had_events: bool
     aside: bool = True
     cwd: str | None = None
     branch: str | None = None
@@ -32,25 +37,30 @@ class Span:
 class Writer:
     """For one transaction, which ``finish`` completes."""
 
-    def __init__(self, db: sqlite3.Connection, file: sqlite3.Row) -> None:
+    def __init__(self, db: sqlite3.Connection, file: sqlite3.Row, words: Words) -> None:
+        self._words = words
         self._db, self._file, self._name = db, file["id"], file["name"]
         self._noise = bool(file["noise"]) or self._name.startswith("agent-acompact-")
         self._spans: dict[str, Span] = {}
         self._calls: dict[str | None, tuple[str | None, str | None]] = {}
         self._usage: dict[tuple[int, str], list[int]] = {}
         self._oddities = Counter[str]()
+        self._rows: list[tuple[object, ...]] = []
+        self._seen: set[tuple[int, str, int]] = set()
         last = db.execute("SELECT session_id FROM sessions WHERE id = ?", [file["session"]])
         self._session_id: str = (last.fetchone() or [self._name.removesuffix(".jsonl")])[0]
         self.events = 0
 
-    def add(self, line: Line) -> None:
-        if line.flaw:
-            self._oddities[line.flaw] += 1
-        for offset, record in line.records:
-            self._add(offset, record)
+    def add(self, lines: list[Line]) -> None:
+        self._oddities.update(line.flaw for line in lines if line.flaw)
+        records = [found for line in lines for found in line.records]
+        said = [list(events.of(record)) for _, record in records]
+        kept = [found and list(wording.kept(found)) for found in said]
+        for (offset, record), found in zip(records, kept, strict=True):
+            self._add(offset, record, found)
 
     def finish(self) -> None:
-        db, file = self._db, self._file
+        db, file = self._flushed(), self._file
         db.executemany(
             "INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET "
             "input = max(input, excluded.input), output = max(output, excluded.output), "
@@ -76,7 +86,7 @@ class Writer:
         )
         db.execute("UPDATE summaries SET session = NULL WHERE session = 0 AND file = ?", [file])
 
-    def _add(self, offset: int, record: Record) -> None:
+    def _add(self, offset: int, record: Record, found: list[Event]) -> None:
         if record.type not in events.KNOWN_TYPES:
             self._oddities[f"record of type {str(record.type)[:40]}"] += 1
         if record.leaf_uuid and isinstance(record.summary, str):
@@ -85,7 +95,7 @@ class Writer:
                 (record.leaf_uuid, scrub(record.summary), self._file),
             )
         self._session_id = record.session_id or self._session_id
-        found, billed = list(wording.kept(record)), events.billed(record)
+        billed = events.billed(record)
         if not (found or billed):
             return
         span, at = self._spans.get(self._session_id) or self._open_span(), _moment(record.timestamp)
@@ -93,49 +103,56 @@ class Writer:
         if billed:
             self._count(span, billed, record.uuid or f"{self._name}:{offset}")
         if found and record.is_sidechain and self._name.startswith("agent-"):
-            self._noise |= found[0].kind is Kind.PROMPT and found[0].text == "Warmup"
+            # Some versions keep the reply to "Warmup", and not the prompt.
+            self._noise |= found[0].text == "Warmup" or (not offset and found[0].kind is Kind.REPLY)
         if found and not self._noise:
             ref = ref_of(record, found[0])
             agent = (record.agent_id or "inline") if record.is_sidechain else None
             for part, event in enumerate(found):
                 self._store(span, event, (span.session, ref, part, self._file, offset, at, agent))
 
-    def _store(self, span: Span, event: Event, place: tuple[object, ...]) -> None:
-        kind, text = str(event.kind), event.text
-        if event.kind is Kind.CALL:
+    def _store(self, span: Span, event: Event, place: Place) -> None:
+        kind, text = event.kind.value, event.text
+        if kind == "call":
             self._calls[event.link] = event.label, event.file
-        elif event.kind is Kind.RESULT and event.link:
+        elif kind == "result" and event.link:
             call = self._calls.pop(event.link, None)
             event.label, event.file = call or self._call(span, event)
-        earlier = self._queued(span, event) if event.kind is Kind.PROMPT else None
-        kind, event.queued = (wording.ECHO, False) if earlier else (kind, event.queued)
-        facts = (kind, event.label, event.link, event.file, event.failed, event.queued, text)
-        if not self._db.execute(
-            "INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (span.next_id, *place, *facts),
-        ).rowcount:
-            if event.kind is Kind.TITLE:  # the last one wins, also when it was used before
-                self._db.execute(
+        if self._is_stored(span, place[:3]):
+            if kind == "title":  # the last one wins, also when it was used before
+                self._flushed().execute(
                     "UPDATE events SET file = ?4, offset = ?5 "
                     "WHERE session = ?1 AND ref = ?2 AND part = ?3",
                     place[:5],
                 )
             return
-        if earlier:
+        if kind == "prompt" and (earlier := self._queued(span, event)):
+            kind, event.queued = wording.ECHO, False
             self._db.execute("UPDATE events SET queued = 0 WHERE id = ?", [earlier])
-        if columns := wording.columns(kind, event.label, text):
-            self._db.execute(
-                "INSERT INTO words (rowid, asked, replied, tools) VALUES (?, ?, ?, ?)",
-                (span.next_id, *columns),
-            )
+        facts = (kind, event.label, event.link, event.file, +event.failed, +event.queued, text)
+        self._rows.append((span.next_id, *place, *facts))
+        self._words.append((span.next_id, kind, event.label, text))
         span.next_id += 1
         self.events += 1
+
+    def _is_stored(self, span: Span, key: tuple[int, str, int]) -> bool:
+        if key in self._seen:
+            return True
+        self._seen.add(key)
+        query = "SELECT 1 FROM events WHERE session = ? AND ref = ? AND part = ?"
+        return span.had_events and bool(self._db.execute(query, key).fetchone())
+
+    def _flushed(self) -> sqlite3.Connection:
+        """Rows go in together, which is three times as quick, so a query must ask for this."""
+        self._db.executemany(f"INSERT INTO events VALUES ({', '.join('?' * 15)})", self._rows)
+        self._rows.clear()
+        return self._db
 
     def _queued(self, span: Span, event: Event) -> int | None:
         """The event that already shows this prompt, from when it was put in the CLI's queue."""
         if event.enqueues:
             return None
-        found = self._db.execute(
+        found = self._flushed().execute(
             "SELECT min(id) FROM events INDEXED BY queued_prompts "
             "WHERE queued AND session = ? AND text = ?",
             (span.session, event.text),
@@ -145,10 +162,9 @@ class Writer:
 
     def _call(self, span: Span, result: Event) -> tuple[str | None, str | None]:
         first = max(ids_of(span.session)[0], span.next_id - _CALL_REACH)
-        found = self._db.execute(
-            "SELECT label, path FROM events WHERE id BETWEEN ? AND ? AND link = ? ORDER BY id DESC",
-            (first, span.next_id, result.link),
-        ).fetchone()
+        query = "SELECT label, path FROM events WHERE id BETWEEN ? AND ? AND link = ?"
+        these = (first, span.next_id, result.link)
+        found = self._flushed().execute(f"{query} ORDER BY id DESC", these).fetchone()
         return (found[0], found[1]) if found else (None, None)
 
     def _count(self, span: Span, message: Message, otherwise: str) -> None:
@@ -182,7 +198,7 @@ class Writer:
         [[newest]] = db.execute(
             "SELECT max(id) FROM events WHERE id BETWEEN ? AND ?", (first, last)
         )
-        span = Span(session, (newest or first) + 1, *(known or ()))
+        span = Span(session, (newest or first) + 1, bool(newest), *(known or ()))
         return self._spans.setdefault(self._session_id, span)
 
 
@@ -240,13 +256,9 @@ def _forget_earlier_copies(db: sqlite3.Connection, session: int, name: str) -> N
     ).fetchall()
     for [file] in copies:
         where, these = "id BETWEEN ? AND ? AND file = ?", (*ids_of(session), file)
-        for event in db.execute(f"SELECT id, kind, label, text FROM events WHERE {where}", these):
-            if columns := wording.columns(*event[1:]):
-                db.execute(
-                    "INSERT INTO words (words, rowid, asked, replied, tools) "
-                    "VALUES ('delete', ?, ?, ?, ?)",
-                    (event["id"], *columns),
-                )
+        Words.remove_from(
+            db, db.execute(f"SELECT id, kind, label, text FROM events WHERE {where}", these)
+        )
         db.execute(f"DELETE FROM events WHERE {where}", these)
         for table in ("usage", "spans"):
             db.execute(f"DELETE FROM {table} WHERE session = ? AND file = ?", (session, file))

@@ -1,0 +1,37 @@
+"""What the benchmarks share: a scratch installation, and measuring a process."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from longwatch.demo.sandbox import Sandbox
+
+
+class Cost(NamedTuple):
+    cpu: float  # seconds, with start-up
+    peak: float  # MB resident
+
+
+@contextmanager
+def installation() -> Iterator[Sandbox]:
+    box = Sandbox(Path(tempfile.mkdtemp(prefix="lw-bench-")).resolve(), "http://127.0.0.1:9")
+    box.configure(orchestrator={"enabled": False}, flower={"enabled": False})
+    try:
+        yield box
+    finally:
+        box.clean_up()
+
+
+def cost(argv: Sequence[str], env: Mapping[str, str]) -> Cost:
+    # From a small process, or the child's peak would begin at this process's size.
+    report = "import os,sys; r=os.wait4(os.spawnv(os.P_NOWAIT,sys.argv[1],sys.argv[1:]),0); "
+    report += "print(r[1], r[2].ru_utime + r[2].ru_stime, r[2].ru_maxrss / 1024)"
+    done = subprocess.run([sys.executable, "-S", "-c", report, *argv], env=env, capture_output=True)
+    status, cpu, peak = done.stdout.split()[-3:]
+    if int(status):
+        raise SystemExit(done.stderr.decode())
+    return Cost(float(cpu), float(peak))

@@ -1,0 +1,38 @@
+"""The words under which events are found."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+
+from longwatch.recall.sessions.wording import ECHO, is_recalled
+from longwatch.store import fts
+
+Said = tuple[int, str, str | None, str]  # an event's id, kind, label and text
+
+
+class Words(list[Said]):
+    """Held back until the commit. FTS5 writes out a segment whenever an id is below the last."""
+
+    def commit(self, db: sqlite3.Connection) -> None:
+        rows = list(_columns(sorted(self)))
+        db.executemany("INSERT INTO words (rowid, asked, replied, tools) VALUES (?, ?, ?, ?)", rows)
+        self.clear()
+        db.commit()
+
+    @staticmethod
+    def remove_from(db: sqlite3.Connection, events: Iterable[Said]) -> None:
+        db.executemany(
+            "INSERT INTO words (words, rowid, asked, replied, tools) VALUES ('delete', ?, ?, ?, ?)",
+            _columns(events),
+        )
+
+
+def _columns(events: Iterable[Said]) -> Iterator[tuple[int, str, str, str]]:
+    for key, kind, label, text in events:
+        if kind in ("call", "result"):
+            # A session that searched for a word is no place where that word was said.
+            if text and not is_recalled(label):
+                yield key, "", "", fts.indexed(text)
+        elif kind in ("reply", "summary"):
+            yield key, "", fts.indexed(text), ""
+        elif kind != ECHO:
+            yield key, fts.indexed(text), "", ""
