@@ -13,6 +13,7 @@ has() { command -v "$1" >/dev/null 2>&1; }
 
 if has apt-get; then
     install="apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq"
+    install="$install --no-install-recommends"
     redis=redis-server postgres=postgresql venv=python3-venv
 elif has dnf; then
     install="dnf install -y -q" redis=redis postgres=postgresql-server venv=python3-pip
@@ -30,6 +31,7 @@ has git || need git
 has redis-server || has valkey-server || missing="$missing $redis"
 if [ "$extra" = dev ]; then
     has initdb || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || need "$postgres"
+    has chromium || has chromium-browser || has google-chrome || need chromium
     [ -z "$missing" ] || essential=yes
 fi
 

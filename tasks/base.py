@@ -44,11 +44,14 @@ def task(
                 return None
             began = now
             try:
-                return function(runtime.current(), *args, **kwargs)
+                result = function(runtime.current(), *args, **kwargs)
             except LongwatchError as error:
                 if receipt:  # a caller that has only Celery cannot rebuild our class
                     raise ValueError(str(error)) from None
                 raise
+            with contextlib.suppress(OSError):
+                runtime.current().paths.last_run(name).touch()
+            return result
 
         options: dict[str, Any] = {
             "queue": queue,

@@ -9,6 +9,7 @@ from hypothesis import settings
 from longwatch.runtime import Runtime
 from tests.support.postgres import Postgres
 from tests.support.rig import Rig, ScriptedModel
+from tests.support.site import Site
 from tests.support.telegram import Telegram
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -74,6 +75,12 @@ def telegram(rig):
             telegram={"token_file": str(token_file), "chat_id": 42, "api_url": server.url}
         )
         yield server
+
+
+@pytest.fixture
+def site(pool):
+    with Site(pool) as serving:
+        yield serving
 
 
 @pytest.fixture(scope="session")

@@ -45,8 +45,7 @@ def test_the_settings_page_has_every_key_and_its_true_default():
         for key, cell in rows.items()
         if (found := re.fullmatch(r" `([^/]+)` ", cell))
     ]
-    assert load.parse("\n".join(defaults), "the page").settings == Settings()
-    assert all(f"`{name}`" in page for name in load.RESERVED)
+    assert load.parse("\n".join(defaults), "the page") == Settings()
 
 
 def test_the_commands_page_has_every_command():
@@ -61,7 +60,7 @@ def test_a_pages_commands_settings_and_links_exist(page):
         [name] = [name for name in known if f"{line} ".startswith(f"{name} ")]
         assert set(re.findall(r"--[a-z-]+", line)) <= known[name], line
     for example in re.findall(r"(?s)```toml\n(.*?)```", text):
-        assert load.parse(example, page.name).settings != Settings()
+        assert load.parse(example, page.name) != Settings()
     for target, anchor in re.findall(r"\]\(([\w/.-]*)(?:#([\w-]+))?\)", text):
         headings = re.findall(r"(?m)^#+ (.*)", (page.parent / (target or page.name)).read_text())
         assert not anchor or anchor in [

@@ -1,6 +1,5 @@
 """The MCP tools: through the official client, and through the real CLI."""
 
-import asyncio
 import json
 import os
 
@@ -8,9 +7,9 @@ import httpx
 from mcp import Client, StdioServerParameters
 
 from longwatch.demo.model import Reply, call, report
-from longwatch.mcp import server
 from longwatch.recall import access
 from tests.support.rig import refusal, until
+from tests.support.tools import run, use
 from tests.support.transcripts import Transcript
 
 RECALL = (
@@ -18,17 +17,6 @@ RECALL = (
     "file_lookup memory_health system_status"
 )
 DISPATCH = "ticket_create ticket_list ticket_get ticket_comment ticket_release ticket_cancel"
-
-
-def use(rig, tool, **arguments):
-    """The answer, or the sentence that refuses."""
-
-    async def ask():
-        async with Client(server.build(rig.runtime, access.ORCHESTRATOR, caller="mcp")) as client:
-            return await client.call_tool(tool, arguments)
-
-    result = asyncio.run(ask())
-    return result.content[0].text if result.is_error else json.loads(result.content[0].text)
 
 
 def ours(request):
@@ -50,7 +38,7 @@ def test_the_installed_server_answers_on_standard_input_with_no_stack(rig):
             listed = await client.list_tools()
             return listed.tools, await client.call_tool("session_search", {"query": "kumquat"})
 
-    tools, found = asyncio.run(ask())
+    tools, found = run(ask)
     assert {tool.name for tool in tools} == {*RECALL.split(), *DISPATCH.split(), "memory_add"}
     assert json.loads(found.content[0].text)["hits"][0]["session_id"] == log.id
 

@@ -60,7 +60,7 @@ def test_the_environment_overrides_the_file_key_by_key(monkeypatch):
     monkeypatch.setenv("LONGWATCH_AGENT__PASS_ENV", '["A"]')
     monkeypatch.setenv("LONGWATCH_AGENT__ENV__MY_NAME", "1")
     monkeypatch.setenv("LONGWATCH_TICKET_ID", "3")
-    settings = parse("[tickets]\nmax_running = 2\nmax_attempts = 9", "config.toml").settings
+    settings = parse("[tickets]\nmax_running = 2\nmax_attempts = 9", "config.toml")
     assert (settings.tickets.max_running, settings.tickets.max_attempts) == (7, 9)
     assert (settings.agent.pass_env, settings.agent.env) == (["A"], {"MY_NAME": "1"})
 
@@ -85,11 +85,7 @@ def test_a_wrong_variable_is_named(monkeypatch, variable):
 )
 def test_a_file_is_read_however_it_was_saved(tmp_path, save):
     (tmp_path / "config.toml").write_bytes(save("# é\n[tickets]\nmax_running = 5\n"))
-    assert load(tmp_path / "config.toml").settings.tickets.max_running == 5
-
-
-def test_reserved_settings_load_and_are_reported():
-    assert parse("[[peers]]\nname = 1", "config.toml").without_effect == ["peers"]
+    assert load(tmp_path / "config.toml").tickets.max_running == 5
 
 
 @pytest.mark.parametrize(

@@ -7,15 +7,11 @@ from longwatch.demo.model import Reply, call
 from longwatch.demo.sandbox import find_claude
 from longwatch.orchestrator import questions
 from longwatch.store.questions import Question
-from tests.support.rig import alive, refusal, until
+from tests.support.rig import alive, refusal, risky, until
 
 OPTIONS = [{"label": name, "description": name} for name in ("Redis", "Postgres")]
 QUESTION = {"question": "Which store?", "header": "Store", "options": OPTIONS, "multiSelect": False}
 ASKS = call("AskUserQuestion", questions=[QUESTION])
-
-
-def risky(name):
-    return call("Bash", command=f"python3 -c \"open('{name}','w')\"")
 
 
 def open_question(rig, after=0):

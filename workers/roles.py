@@ -52,6 +52,8 @@ def plan(runtime: Runtime) -> dict[str, Callable[[], None]]:
     if runtime.settings.web.enabled:
         # Ours, so that an agent which connects while the role is starting only waits.
         roles["web"] = functools.partial(_web, runtime, preflight.web_socket(runtime))
+    if runtime.telegram and runtime.settings.telegram.commands:
+        roles["bot"] = functools.partial(_bot, runtime)
     if flower_url(runtime):
         roles["flower"] = functools.partial(_flower, runtime, flower_password(runtime))
     if runtime.broker.is_private and runtime.broker.url != FILES:
@@ -110,6 +112,12 @@ def _web(runtime: Runtime, listener: socket.socket) -> None:
     from longwatch.web import server
 
     server.serve(runtime, listener)
+
+
+def _bot(runtime: Runtime) -> None:
+    from longwatch.bot import role
+
+    role.run(runtime)
 
 
 def _flower(runtime: Runtime, password: str) -> None:

@@ -54,6 +54,7 @@ class Supervisor:
         self._runtime, self._lock = runtime, lock
         self._roles = [Role(name, job) for name, job in roles.plan(runtime).items()]
         self._stack = Stack.begin(runtime.broker.masked_url, roles.flower_url(runtime))
+        self._stack.web_url = runtime.settings.web.url if runtime.settings.web.enabled else None
         self._log = Log(runtime, echo=echo)
         self._children: dict[int, Child] = {}
         self._signals = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)

@@ -17,3 +17,15 @@ class NotRunning(LongwatchError):
 
 class NotFound(BadInput):
     """Something that was named does not exist."""
+
+
+class Forbidden(BadInput):
+    """It needs more rights than the caller has."""
+
+
+class TooLarge(BadInput):
+    """It is over a stated limit."""
+
+
+class Unavailable(LongwatchError):
+    """A part that we depend on does not answer, so trying again may work."""

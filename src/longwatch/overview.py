@@ -1,12 +1,14 @@
 """How everything stands, from the board alone: the answer to `status`."""
 
+from datetime import timedelta
+
 from longwatch.alerts import record as alerts
 from longwatch.audit import vitals
 from longwatch.clock import rfc3339, utcnow
 from longwatch.host.files import Json
 from longwatch.host.processes import Process
 from longwatch.host.stack import Stack
-from longwatch.orchestrator import deliver, inbox, lifecycle, questions
+from longwatch.orchestrator import deliver, dialogs, inbox, lifecycle, questions
 from longwatch.orchestrator.ladder import Limits
 from longwatch.runs import pauses, spending
 from longwatch.runtime import Runtime
@@ -25,6 +27,7 @@ def status(runtime: Runtime) -> Json:
             "running": stack is not None,
             "orchestrator": _orchestrator(runtime, Orchestrator.of(db), bool(stack), stuck=stuck),
             "tickets": lookup.counts(db),
+            "failed_lately": lookup.failed_since(db, utcnow() - timedelta(days=1)),
             "waiting": waiting.of_the_next(runtime, db),
             "today": spending.today(runtime, db),
             "vitals": vitals.latest(db, runtime.host),
@@ -34,8 +37,26 @@ def status(runtime: Runtime) -> Json:
             "questions": [questions.as_json(found) for found in questions.unsettled(db)],
             "processes": stack.pids if stack else {},
             "broker_url": runtime.broker.masked_url,
-            "urls": {"web": None, "flower": stack and stack.flower_url},
+            "urls": {"web": stack and stack.web_url, "flower": stack and stack.flower_url},
         }
+
+
+def concerns(state: Json) -> list[tuple[str, str]]:
+    """What needs a person, from a status: each with the part that it is about."""
+    seen, tickets, dead = state["orchestrator"], state["tickets"], state["inbox"]["dead"]
+    # A dialog and a pause each have an alert too, and would be told twice.
+    told = ("pause.", *[dialogs.ALERT] * bool(state["questions"]))
+    found = [("alerts", a["title"]) for a in state["alerts"] if not a["key"].startswith(told)]
+    if seen["enabled"] and not found and not state["questions"]:
+        is_held_up = seen["state"] in ("down", "waiting")
+        what = ": ".join(filter(None, [seen["state"], seen["detail"]]))
+        found += [("screen", f"The orchestrator is {what}.")] * is_held_up
+    found += [("questions", "The orchestrator has a question.") for _ in state["questions"][:1]]
+    found += [("paused", f"Agents are paused: {pause['detail']}") for pause in state["paused"]]
+    found += [("blocked", f"Blocked tickets: {tickets['blocked']}.")] * bool(tickets["blocked"])
+    failed = state["failed_lately"]
+    found += [("failed", f"Tickets that failed in the last day: {failed}.")] * bool(failed)
+    return found + [("inbox", f"Messages that could not be delivered: {dead}.")] * bool(dead)
 
 
 def _orchestrator(runtime: Runtime, row: Orchestrator, running: bool, *, stuck: bool) -> Json:

@@ -29,14 +29,13 @@ if TYPE_CHECKING:
 class Runtime:
     paths: Paths
     settings: Settings
-    without_effect: list[str] = field(default_factory=list)
     started_at: datetime = field(default_factory=utcnow)
 
     @classmethod
     def at(cls, paths: Paths) -> "Runtime":
-        loaded = load(paths.config)
+        settings = load(paths.config)
         paths.create()
-        return cls(paths, loaded.settings, loaded.without_effect)
+        return cls(paths, settings)
 
     @functools.cached_property
     def host(self) -> str:

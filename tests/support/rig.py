@@ -24,7 +24,7 @@ from longwatch.alerts import record
 from longwatch.claude import screen
 from longwatch.cli import main as cli
 from longwatch.clock import wait_for
-from longwatch.demo.model import Model
+from longwatch.demo.model import Model, call
 from longwatch.demo.sandbox import Sandbox
 from longwatch.host import processes
 from longwatch.host.processes import Process
@@ -57,6 +57,11 @@ def refusal(done, code):
     assert done.returncode == code, done
     assert len(done.stderr.strip().splitlines()) == 1, done.stderr
     return done.stderr.strip()
+
+
+def risky(name):
+    """A call that needs a permission, and makes this file if it gets it."""
+    return call("Bash", command=f"python3 -c \"open('{name}','w')\"")
 
 
 class ScriptedModel(Model):
@@ -127,8 +132,6 @@ class Rig(Sandbox):
             web={"enabled": False},
             recall={"tools": False, "distill": False},
         )
-        # Or the CLI tries to clone its plugin catalogue into every new home.
-        self.agent_env(CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL="1")
         self.terminal = Terminal(self)
         self.expects_tracebacks = False
 

@@ -15,8 +15,11 @@ from longwatch.store.hosts import Heartbeat
 from longwatch.store.inbox import Message, MessageState
 from longwatch.store.jobs import JobRun
 from longwatch.store.questions import Question
+from longwatch.store.replies import Reply
 from longwatch.store.resets import Reset
 from longwatch.store.runs import Run
+from longwatch.store.sightings import ContextReading
+from longwatch.store.tokens import Token
 
 
 def prune(runtime: Runtime) -> list[str]:
@@ -34,6 +37,9 @@ def _rows(runtime: Runtime, cutoff: datetime) -> int:
         statements = (
             delete(Activity).where(Activity.at < cutoff),
             delete(Heartbeat).where(Heartbeat.at < cutoff),
+            delete(ContextReading).where(ContextReading.at < cutoff),
+            delete(Reply).where(Reply.created_at < cutoff),
+            delete(Token).where(Token.expires_at < utcnow()),
             delete(Notice).where(Notice.alert_id.in_(old_alerts)),
             delete(Alert).where(Alert.ended_at < cutoff),
             delete(Message).where(settled, Message.created_at < cutoff),

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable
+from datetime import datetime
 from functools import partial
 
 from sqlalchemy import select
@@ -52,6 +53,12 @@ def latest(db: Session, host: str) -> Json | None:
     ).first()
     names = ("memory_available", "memory_stall", "swap_used", "disk_free", "load")
     return {"at": rfc3339(row.at)} | {name: getattr(row, name) for name in names} if row else None
+
+
+def memory_since(db: Session, host: str, start: datetime) -> list[tuple[datetime, int]]:
+    query = select(Heartbeat.at, Heartbeat.memory_available).filter_by(host=host)
+    found = db.execute(query.where(Heartbeat.at >= start).order_by(Heartbeat.at))
+    return [(at, available) for at, available in found]
 
 
 def watch(runtime: Runtime) -> None:

@@ -7,10 +7,7 @@ import typer
 from longwatch import runtime
 from longwatch.cli import output
 from longwatch.cli.output import AsJson
-from longwatch.clock import wait_for
-from longwatch.errors import LongwatchError
 from longwatch.orchestrator import questions
-from longwatch.store.questions import Question
 
 commands = typer.Typer()
 
@@ -37,7 +34,7 @@ def answer(
     if words is None or dismiss:
         found = questions.dismiss(current, question)
     else:
-        found = _once_passed_on(questions.answer(current, words, question))
+        found = questions.once_passed_on(current, questions.answer(current, words, question))
     if as_json:
         output.emit(questions.as_json(found))
     else:
@@ -59,17 +56,3 @@ def _list(as_json: bool) -> None:
     output.say(
         "Reply with `longwatch answer ANSWER --question ID`." if found else "Nothing is asked."
     )
-
-
-def _once_passed_on(question: Question) -> Question:
-    def latest() -> Question:
-        with runtime.current().board.read() as db:
-            return db.get_one(Question, question.id)
-
-    wait_for(lambda: not latest().on_screen, 10, every=0.05)
-    if not question.declined_at and latest().on_screen and latest().pressed_at:
-        raise LongwatchError("The dialog did not take the key; give your answer again.")
-    if question.declined_at or (found := questions.withdraw(runtime.current(), question.id)).answer:
-        return latest()
-    why = "is hidden by a draft or a view" if found.on_screen else "went before it was answered"
-    raise LongwatchError(f"The dialog {why}, so your answer was not given; see `longwatch attach`.")

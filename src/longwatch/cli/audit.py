@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from longwatch import runtime
+from longwatch import peers, runtime
 from longwatch.cli import output
 from longwatch.cli.output import AsJson, Limit, Since
 from longwatch.recall.sessions.filters import Filter
@@ -34,10 +34,15 @@ def list_activity(
     start = Filter.of(current, None, since, None).since
     with current.board.read() as db:
         found = list(map(activity.as_json, activity.latest(db, limit, kind=kind, since=start)))
+    problems: list[str] = []
+    found = peers.activity(current, found, {"kind": kind, "since": start, "limit": limit}, problems)
     if as_json:
         output.emit(found)
     elif found:
-        rows = [(output.ago(one["at"]), one["kind"], one["text"]) for one in found]
-        output.table(("AGE", "KIND", "WHAT"), rows)
+        names = [name for name in ("machine", "kind") if name in found[0]]
+        rows = [(output.ago(one["at"]), *(one[n] for n in names), one["text"]) for one in found]
+        output.table(("AGE", *map(str.upper, names), "WHAT"), rows)
     else:
         output.say("Nothing has happened yet.")
+    for problem in problems:
+        output.aside(problem)

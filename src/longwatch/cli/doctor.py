@@ -9,7 +9,7 @@ from pathlib import Path
 
 import typer
 
-from longwatch import overview, runtime
+from longwatch import overview, peers, runtime
 from longwatch.claude import layers
 from longwatch.claude.install import TESTED_VERSION
 from longwatch.cli import output, status
@@ -80,9 +80,6 @@ def _settings(current: Runtime) -> str:
             raise Caution(
                 f"Cannot find `{program}`; install it, or change profiles.{name}.command."
             )
-    if current.without_effect:
-        names = ", ".join(current.without_effect)
-        raise Caution(f"These do nothing in this version, and can be removed: {names}.")
     config = current.paths.config
     return str(config) if config.exists() else f"the defaults ({config} does not exist)"
 
@@ -130,6 +127,13 @@ def _recall(current: Runtime) -> str:
     with indexing.sessions(current).read() as db:
         count = sessions.stats(db, Filter())["sessions"]
     return f"sessions indexed: {count:,}; vaults: {len(vaults)}"
+
+
+def _peers(current: Runtime) -> str | None:
+    found = peers.statuses(current)
+    if problems := [peer["error"] for peer in found if peer["error"]]:
+        raise Caution("\n".join(problems))
+    return f"answering: {', '.join(peer['name'] for peer in found)}" if found else None
 
 
 def _tmux(current: Runtime) -> str | None:
@@ -261,5 +265,6 @@ CHECKS: dict[str, Callable[[Runtime], str | None]] = {
     "git": _git,
     "jobs": _jobs,
     "telegram": _telegram,
+    "peers": _peers,
     "stack": _stack,
 }

@@ -14,6 +14,7 @@ from longwatch import runtime
 from longwatch.claude import permissions, transcript
 from longwatch.cli import output
 from longwatch.cli.output import AsJson, command
+from longwatch.config import edit
 from longwatch.config.load import suggest
 from longwatch.config.settings import Autonomy
 from longwatch.errors import BadInput, LongwatchError
@@ -34,6 +35,7 @@ How much may agents do without asking?
 BOT = """
 Alerts can reach your phone through Telegram. Make a bot with @BotFather and write to it once;
 your chat id is what @userinfobot answers."""
+COMMANDS = "Should the bot also take commands? No other program can then read it"
 
 
 @commands.command()
@@ -53,6 +55,9 @@ def init(
     telegram_chat_id: Annotated[
         str | None, typer.Option(metavar="ID", help="The chat that alerts go to.")
     ] = None,
+    telegram_commands: Annotated[
+        bool | None, typer.Option(help="Let the bot take commands, chat and answers.")
+    ] = None,
     no_telegram: Annotated[bool, typer.Option("--no-telegram", help="Skip Telegram.")] = False,
     example: Annotated[
         list[str] | None,
@@ -63,7 +68,6 @@ def init(
     as_json: AsJson = False,
 ) -> None:
     """Set Longwatch up. It can be run again to change an answer."""
-    from longwatch.config import edit
     from longwatch.jobs import importing
 
     old, asking = runtime.current(), sys.stdin.isatty() and not (yes or as_json)
@@ -81,19 +85,20 @@ def init(
     if asking and not (no_telegram or telegram_token_file or telegram_chat_id):
         typed_token = _ask_for_telegram(old, changes)
 
+    if telegram_commands is None and typed_token:
+        telegram_commands = typer.confirm(COMMANDS, default=False)
+    switches = {} if telegram_commands is None else {"telegram.commands": telegram_commands}
+
     examples = _examples(old, example or [], asking=asking)
 
-    text, loaded = edit.changed(old.paths.config, changes)
-    new = Runtime(old.paths, loaded.settings)
+    text, settings = edit.changed(old.paths.config, changes | switches)
+    new = Runtime(old.paths, settings)
     preflight.autonomy(new)
     if telegram_token_file and new.telegram:
         new.telegram.token()
     if resume:
         pane.take_over(new, resume)
-    old.paths.config_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if typed_token:
-        files.write(Path(changes["telegram.token_file"]), typed_token + "\n")
-    files.write(old.paths.config.resolve(), text)
+    _save(old, new, text, typed_token, wants_commands=bool(telegram_commands))
     for name in examples:
         importing.add_example(new, name)
 
@@ -153,6 +158,31 @@ def _ask_for_telegram(current: Runtime, changes: dict[str, str]) -> str | None:
     changes["telegram.token_file"] = str(current.paths.config_dir / "telegram-token")
     changes["telegram.chat_id"] = typer.prompt("Chat id").strip()
     return str(token)
+
+
+def _save(
+    old: Runtime, new: Runtime, text: str, token: str | None, *, wants_commands: bool
+) -> None:
+    old.paths.config_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if token and (file := new.settings.telegram.token_file):
+        files.write(file, token + "\n")
+    files.write(old.paths.config.resolve(), text)
+    if wants_commands and _bot_is_taken(old, new):
+        text, _ = edit.changed(old.paths.config, {"telegram.commands": False})
+        files.write(old.paths.config.resolve(), text)
+        output.aside(f"Another program reads this bot, so it only sends. {telegram.SECOND_BOT}")
+
+
+def _bot_is_taken(old: Runtime, new: Runtime) -> bool:
+    """Claude's own Telegram plugin reads its bot only while a session is open."""
+    chat, stack = telegram.Chat(new.settings.telegram), Stack.running(old.paths)
+    if stack and "bot" in stack.pids:
+        return False  # we would meet, and stop, our own reader
+    try:
+        plugins = files.tail(new.claude.config_dir / "channels" / "telegram" / ".env", 10_000)
+        return chat.token() in plugins or chat.is_polled_elsewhere()
+    except telegram.NotSent:
+        return False  # the test alert will say what is wrong
 
 
 def _examples(current: Runtime, given: list[str], *, asking: bool) -> list[str]:

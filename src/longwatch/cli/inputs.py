@@ -57,9 +57,9 @@ def seconds(timeout: str | None) -> float:
         raise BadInput(f"--timeout ({timeout!r}) {error}.") from None
 
 
-def wait(look: Callable[[], T | None], patience: float, what: str) -> T:
+def wait(look: Callable[[], T | None], patience: float, what: str, *, local: bool = True) -> T:
     """Wait for something on the board. It outlasts a restart of the stack."""
-    began, warned, current = time.monotonic(), False, runtime.current()
+    began, warned, current = time.monotonic(), not local, runtime.current()
     while (found := look()) is None:
         waited = time.monotonic() - began
         if waited > patience:

@@ -29,19 +29,7 @@ def list_jobs(as_json: AsJson = False) -> None:
     current = runtime.current()
     folder = files.load(current)
     with current.board.read() as db:
-        last = {name: history.latest(db, name, 1, skipped=False) for name in folder.jobs}
-    found: list[Json] = [
-        {
-            "name": name,
-            "schedule": job.schedule,
-            "enabled": job.enabled,
-            "kind": "command" if job.command else job.profile,
-            "next_run": rfc3339(_next(job.schedule)) if job.enabled else None,
-            "last_state": last[name][0].state.value if last[name] else None,
-            "error": None,
-        }
-        for name, job in folder.jobs.items()
-    ]
+        found = history.standing(current, db, folder)
     if as_json:
         broken = [{"name": name, "enabled": False, "error": e} for name, e in folder.broken.items()]
         output.emit(found + broken)
@@ -138,7 +126,8 @@ def import_jobs(
     found = [
         {
             "name": one.name,
-            "would_run": rfc3339(_next(one.job.schedule)) if one.job else None,
+            "would_run": one.job
+            and rfc3339(cron.next_after(one.job.schedule, utcnow(), current.zone)),
             "note": one.note,
         }
         for one in importing.from_folder(current, folder.expanduser())
@@ -153,10 +142,6 @@ def import_jobs(
         output.table(("NAME", "WOULD RUN", "NOTE"), rows)
         output.say(f"\nTo let one run, set `enabled: true` in its file in {current.jobs_dir}.")
     raise typer.Exit(0 if all(one["would_run"] for one in found) else 1)
-
-
-def _next(schedule: str) -> datetime:
-    return cron.next_after(schedule, utcnow(), runtime.current().zone)
 
 
 def _when(moment: str | None, otherwise: str = "disabled") -> str:

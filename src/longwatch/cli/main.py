@@ -26,6 +26,7 @@ MODULES = {
     "ticket": "tickets",
     "job": "jobs",
     **dict.fromkeys(("audit", "activity"), "audit"),
+    **dict.fromkeys(("dashboard", "connect", "token"), "access"),
     **dict.fromkeys(("index", "search"), "search"),
     **{name: name for name in ("sessions", "memory", "mcp", "demo")},
 }

@@ -24,6 +24,7 @@ Until = Annotated[str | None, typer.Option(metavar="WHEN", help="Up to this date
 InProject = Annotated[
     str | None, typer.Option(metavar="DIR", help="A folder, a part of its path, or a preset.")
 ]
+OnPeer = Annotated[str | None, typer.Option(metavar="NAME", help="On that machine.")]
 # So that a text such as "- a list" is not taken for options.
 TAKES_ANY_TEXT = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 SCREENFUL = 50

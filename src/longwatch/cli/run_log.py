@@ -9,12 +9,9 @@ from sqlalchemy import ColumnElement
 from sqlalchemy.orm import Session
 
 from longwatch import runtime
-from longwatch.claude import stream
 from longwatch.cli import output
-from longwatch.host.files import Follower
 from longwatch.runs import records
-from longwatch.runs.folder import WORK
-from longwatch.store.runs import Run
+from longwatch.runs.log import Reader
 
 Follow = Annotated[bool, typer.Option("--follow", "-f", help="Go on until it ends.")]
 Raw = Annotated[bool, typer.Option("--raw", help="The output as it was written.")]
@@ -38,58 +35,16 @@ def show(
 def _entries(
     owner: ColumnElement[bool], goes_on: Callable[[Session], bool], *, raw: bool
 ) -> Iterator[Entry]:
-    readers: dict[int, _Reader] = {}
+    readers: dict[int, Reader] = {}
     while True:
         with runtime.current().board.read() as db:
             more, runs = goes_on(db), records.matching(db, owner)
         for number, run in enumerate(runs, start=1):
-            reader = readers.setdefault(run.id, _Reader(raw=raw))
+            reader = readers.setdefault(run.id, Reader(runtime.current(), raw=raw))
             yield from (Entry(number, *pair) for pair in reader.news(run, number))
         if not more:
             return
         time.sleep(0.2)
-
-
-class _Reader:
-    """Gives what a run has added since it was last asked."""
-
-    def __init__(self, *, raw: bool) -> None:
-        self._raw, self._begun, self._ended = raw, False, False
-        self._files: dict[str, Follower] = {}
-        self._introduced: set[str] = set()
-
-    def news(self, run: Run, number: int) -> Iterator[tuple[str, str]]:
-        if self._ended:
-            return
-        if not self._begun and not self._raw:
-            yield "heading", f"Run {number}, {runtime.current().local_time(run.started_at)}"
-        self._begun, self._ended = True, run.ended_at is not None
-        for step in records.folder_of(runtime.current(), run).spec.get("steps", []):
-            for file in dict.fromkeys((step["output"], step["errors"])):
-                yield from self._lines(run, step["name"], file)
-        if run.outcome and not self._raw:
-            yield (
-                "heading",
-                f"{run.outcome.replace('_', ' ').capitalize()}. {run.reason or ''}".strip(),
-            )
-
-    def _lines(self, run: Run, step: str, file: str) -> Iterator[tuple[str, str]]:
-        folder = records.folder_of(runtime.current(), run).path
-        lines = self._files.setdefault(file, Follower(folder / file)).lines(final=self._ended)
-        is_stream = bool(run.session_id) and file == "output" and not self._raw
-        if lines and step not in self._introduced and not self._raw:
-            self._introduced.add(step)
-            if is_stream:
-                yield "asks", (folder / "input").read_text(errors="replace")
-            elif step != WORK:
-                yield "calls", step
-        if not is_stream:
-            indent = "" if self._raw or step == WORK else "    "
-            yield from (("raw", indent + line) for line in lines)
-        elif lines:
-            here = records.folder_of(runtime.current(), run).spec["cwd"] + "/"
-            for kind, text in (pair for line in lines for pair in stream.narrate(line)):
-                yield kind, text if here == "//" else text.replace(here, "")
 
 
 def _print(entries: Iterable[Entry]) -> None:

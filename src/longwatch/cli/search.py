@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from longwatch import runtime
+from longwatch import peers, runtime
 from longwatch.cli import output, progress
 from longwatch.cli.output import AsJson, InProject, Since, Until
 from longwatch.host import locks
@@ -72,7 +72,7 @@ def search(
     query, narrowed = Query.parse(text), Filter.of(current, project, since, until)
     progress.catch_up()
     finder = Finder(current)
-    hits = [hit.shown for hit in finder.search(text, sources or SOURCES, narrowed, limit)]
+    hits = peers.search(finder, text, tuple(sources or SOURCES), narrowed, limit)
     if as_json:
         output.emit(hits)
     else:
@@ -123,7 +123,9 @@ def _show(hit: Json, query: Query) -> None:
     is_whole = hit["source"] == "memory" and "id" in hit  # a fact has no title but its text
     title = output.printable(hit["snippet" if is_whole else "title"])
     typer.secho(textwrap.fill(title, width, max_lines=3 if is_whole else 1), bold=True)
-    output.say("  " + "  ".join(filter(None, [hit["source"], *place])), colour="cyan")
+    output.say(
+        "  " + "  ".join(filter(None, [hit.get("machine"), hit["source"], *place])), colour="cyan"
+    )
     stems = "|".join(map(re.escape, sorted(query.stems(), key=len, reverse=True)))
     for line in [] if is_whole else textwrap.wrap(output.printable(hit["snippet"]), width - 2):
         typer.echo("  " + re.sub(f"(?i){stems}", lambda m: typer.style(m[0], fg="yellow"), line))
@@ -133,5 +135,10 @@ def _show(hit: Json, query: Query) -> None:
 def _next_step(hits: list[Json]) -> str:
     if session := next((hit for hit in hits if hit["source"] == "sessions"), None):
         cited = f"{session['session_id'][:8]}#{session['event'][:8]}"
+        cited += (
+            f" --peer {name}"
+            if (name := session.get("machine", peers.LOCAL)) != peers.LOCAL
+            else ""
+        )
         return f"`{output.command(f'sessions show {cited}')}` opens one."
     return f"Found: {len(hits)}." if hits else "Nothing was found; try fewer or other words."

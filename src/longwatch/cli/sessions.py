@@ -5,14 +5,13 @@ from typing import Annotated
 
 import typer
 
-from longwatch import runtime
+from longwatch import peers, runtime
 from longwatch.cli import output, progress
-from longwatch.cli.output import AsJson, InProject, Limit, Since, Until
+from longwatch.cli.output import AsJson, InProject, Limit, OnPeer, Since, Until
 from longwatch.host.files import Json
 from longwatch.recall import indexing
 from longwatch.recall.sessions import lookup
 from longwatch.recall.sessions.filters import Filter
-from longwatch.store.sessions_index import EVENT_BITS, ids_of
 
 commands = typer.Typer()
 group = typer.Typer(no_args_is_help=True, help="Claude Code's sessions, as they are indexed.")
@@ -53,23 +52,23 @@ def show(
         str, typer.Argument(metavar="ID", help="A session's id or its beginning, or SESSION#EVENT.")
     ],
     whole: Annotated[bool, typer.Option("--events", help="All that was said and done.")] = False,
+    peer: OnPeer = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a session, or the conversation around one of its events."""
     session_id, _, ref = cited.partition("#")
-    progress.catch_up()
-    with indexing.sessions(runtime.current()).read() as db:
-        row = lookup.get(db, session_id)
-        shown, chosen = lookup.as_json(db, row), lookup.event(db, row["id"], ref) if ref else None
-        if whole or chosen:
-            around = (chosen["id"], 4, 6) if chosen else (ids_of(row["id"])[0], 0, 1 << EVENT_BITS)
-            shown["events"] = list(map(lookup.event_as_json, lookup.around(db, *around)))
+    if peer:
+        shown = peers.session(runtime.current(), peer, session_id, ref, whole=whole)
+    else:
+        progress.catch_up()
+        with indexing.sessions(runtime.current()).read() as db:
+            shown = lookup.opened(db, session_id, ref, whole=whole)
     if as_json:
         output.emit(shown)
         return
     _describe(shown, in_full="events" not in shown)
     for event in shown.get("events", ()):
-        _show_event(event, is_chosen=bool(chosen and chosen["ref"] == event["event"]))
+        _show_event(event, is_chosen=bool(ref) and event["event"].startswith(ref))
 
 
 @group.command()

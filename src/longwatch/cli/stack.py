@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from longwatch import overview, runtime
+from longwatch import overview, runtime, tokens
 from longwatch.cli import output, status
 from longwatch.cli.output import AsJson, command
 from longwatch.clock import wait_for
@@ -76,7 +76,18 @@ def logs(
     from longwatch.config.load import suggest
     from longwatch.config.paths import Paths
 
-    roles = ("supervisor", "broker", "beat", "pane", "tickets", "control", "index", "web", "flower")
+    roles = (
+        "supervisor",
+        "broker",
+        "beat",
+        "pane",
+        "tickets",
+        "control",
+        "index",
+        "web",
+        "bot",
+        "flower",
+    )
     if role and role not in roles:
         raise BadInput(f"There is no role {role!r}; {suggest(role, roles)}")
     path = Paths.from_environment().log
@@ -139,6 +150,9 @@ def _welcome(current: Runtime, state: Json, *, detach: bool) -> None:
         # A password does not belong in a journal.
         secret = roles.flower_password(current) if sys.stdout.isatty() else f"in {file}"
         flower = f"{flower} (user {roles.FLOWER_USER}, password {secret})"
+    if web := state["urls"]["web"]:
+        ask = f"{web} (`{command('dashboard')}` signs you in)"
+        web = tokens.sign_in_link(current) if sys.stdout.isatty() else ask
     config = current.paths.config
     output.say("Longwatch is up.\n", colour="green")
     rows = [
@@ -146,6 +160,7 @@ def _welcome(current: Runtime, state: Json, *, detach: bool) -> None:
         ("Folder", current.workdir if seen["enabled"] else None),
         ("Tickets", f"up to {current.settings.tickets.max_running} at once"),
         ("Alerts", "to Telegram" if current.telegram else "kept here; `init` sets up Telegram"),
+        ("Dashboard", web),
         ("Flower", flower),
         ("Broker", state["broker_url"]),
         ("Board", current.board),
@@ -174,8 +189,4 @@ def _notes(current: Runtime, seen: Json) -> list[str]:
         )
     if current.broker.url == FILES:
         notes.append(f"For Flower, and for `send_task` from other services, {GET_REDIS}.")
-    if current.without_effect:
-        notes.append(
-            f"These settings do nothing in this version: {', '.join(current.without_effect)}."
-        )
     return notes

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from longwatch import overview, runtime
+from longwatch import overview, peers, runtime
 from longwatch.cli import output
 from longwatch.cli.output import AsJson
 from longwatch.config.units import spoken_size
@@ -24,6 +24,7 @@ def status(
 ) -> None:
     """Show how everything stands."""
     state = overview.status(runtime.current())
+    state["peers"] = peers.statuses(runtime.current())
     output.emit(state) if as_json else _show(state)
     seen = state["orchestrator"]
     if check and seen["enabled"] and (seen["state"] == "down" or seen["stuck"]):
@@ -69,9 +70,16 @@ def _show(state: Json) -> None:
                 "Questions",
                 f"{asked}; see `longwatch answer`" if asked else None,
             ),
+            ("Dashboard", state["urls"]["web"]),
             ("Flower", state["urls"]["flower"]),
+            *((f"Peer {p['name']}", p["error"] or _peer(p["status"])) for p in state["peers"]),
         ]
     )
+
+
+def _peer(state: Json) -> str:
+    lines = [describe_orchestrator(state["orchestrator"]), f"tickets: {_counts(state['tickets'])}"]
+    return "\n".join([*lines, *(text for _, text in overview.concerns(state))])
 
 
 def _context(seen: Json) -> str | None:

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from longwatch import runtime
-from longwatch.cli import inputs, output, run_log, ticket_views
+from longwatch.cli import inputs, output, peer_tickets, run_log, ticket_views
 from longwatch.cli.inputs import Timeout
-from longwatch.cli.output import AsJson, Limit
+from longwatch.cli.output import AsJson, Limit, OnPeer
 from longwatch.errors import BadInput
 from longwatch.store.runs import Run
 from longwatch.store.tickets import Ticket, TicketState
@@ -54,6 +54,7 @@ def add(
     key: Annotated[str | None, typer.Option(help="A repeat with this key adds nothing.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Wait, as `ticket wait` does.")] = False,
     timeout: Timeout = None,
+    peer: OnPeer = None,
     as_json: AsJson = False,
 ) -> None:
     """File a ticket."""
@@ -75,6 +76,9 @@ def add(
         "notify": notify,
         "key": key,
     }
+    if peer:
+        peer_tickets.add(peer, fields, patience=patience if wait else None, as_json=as_json)
+        return
     ticket = filing.submit(runtime.current(), fields, caller=inputs.caller(), here=Path.cwd())
     if wait:
         _wait(ticket.id, patience, as_json)
@@ -87,25 +91,36 @@ def add(
 def list_tickets(
     state: Annotated[list[TicketState] | None, typer.Option(help="Only these.")] = None,
     limit: Limit = None,
+    peer: OnPeer = None,
     as_json: AsJson = False,
 ) -> None:
     """List tickets, oldest first."""
-    with runtime.current().board.read() as db:
-        found = lookup.latest(db, state or [], limit or (None if as_json else output.SCREENFUL))
+    limit = limit or (None if as_json else output.SCREENFUL)
+    if peer:
+        found = peer_tickets.latest(peer, state or [], limit)
+    else:
+        with runtime.current().board.read() as db:
+            found = list(map(lookup.as_json, lookup.latest(db, state or [], limit)))
     if as_json:
-        output.emit([lookup.as_json(ticket) for ticket in found])
+        output.emit(found)
     elif found:
-        rows = [(t.id, t.state, t.attempts, output.ago(t.created_at), t.title) for t in found]
+        rows = [
+            (t["id"], t["state"], t["attempts"], output.ago(t["created_at"]), t["title"])
+            for t in found
+        ]
         output.table(("ID", "STATE", "TRIES", "AGE", "TITLE"), rows)
     else:
         output.say("No tickets; `longwatch ticket add` files one.")
 
 
 @group.command()
-def show(ticket_id: TicketId, as_json: AsJson = False) -> None:
+def show(ticket_id: TicketId, peer: OnPeer = None, as_json: AsJson = False) -> None:
     """Show a ticket and its runs."""
-    with runtime.current().board.read() as db:
-        ticket = detail.of(runtime.current(), db, ticket_id)
+    if peer:
+        ticket = peer_tickets.get(peer, ticket_id)
+    else:
+        with runtime.current().board.read() as db:
+            ticket = detail.of(runtime.current(), db, ticket_id)
     output.emit(ticket) if as_json else ticket_views.show(ticket)
 
 

@@ -5,7 +5,6 @@ import os
 import re
 import tomllib
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -16,25 +15,15 @@ from longwatch.config.settings import Settings
 from longwatch.config.text import read_text
 from longwatch.errors import BadInput
 
-# Names kept for features that this version lacks. They load, and are reported as having no effect.
-RESERVED = ("peers", "telegram.commands")
 
-
-@dataclass(frozen=True)
-class Loaded:
-    settings: Settings
-    without_effect: list[str]
-
-
-def load(path: Path) -> Loaded:
+def load(path: Path) -> Settings:
     return parse(read_text(path) if path.exists() else "", path.name)
 
 
-def parse(text: str, name: str) -> Loaded:
+def parse(text: str, name: str) -> Settings:
     values = _merged(_from_toml(text, name), _from_environment())
-    without_effect = [key for key in RESERVED if _pop(values, key)]
     try:
-        return Loaded(Settings(**values), without_effect)
+        return Settings(**values)
     except ValidationError as error:
         raise BadInput(_explain(error.errors()[0], name)) from None
 
@@ -62,7 +51,7 @@ def _from_toml(text: str, name: str) -> dict[str, Any]:
 
 
 def _from_environment() -> dict[str, Any]:
-    sections = {*Settings.model_fields, *RESERVED}
+    sections = set(Settings.model_fields)
     for variable in os.environ:
         found = re.match(r"LONGWATCH_(\w+?)__", variable)
         if found and found[1].lower() not in sections:
@@ -103,12 +92,6 @@ def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
         both = isinstance(value, dict) and isinstance(base.get(key), dict)
         merged[key] = _merged(base[key], value) if both else value
     return merged
-
-
-def _pop(values: dict[str, Any], dotted: str) -> bool:
-    section, _, key = dotted.rpartition(".")
-    table = values.get(section) if section else values
-    return isinstance(table, dict) and table.pop(key, None) is not None
 
 
 def _explain(error: ErrorDetails, file: str) -> str:

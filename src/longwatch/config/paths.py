@@ -80,6 +80,9 @@ class Paths:
     def heartbeat(self, role: str) -> Path:
         return self.live / f"{Path(role).name}.heartbeat"
 
+    def last_run(self, task: str) -> Path:
+        return self.live / "ran" / task
+
     def socket(self, name: str) -> Path:
         path = self.live / name
         if len(os.fsencode(path)) < SOCKET_PATH_LIMIT and _fits_in_a_url(path):
@@ -88,7 +91,14 @@ class Paths:
         return _private(Path(f"/tmp/longwatch-{os.getuid()}-{self.identity}")) / name
 
     def create(self) -> None:
-        for folder in (self.data, self.state, self.runs, self.live, self.log.parent):
+        for folder in (
+            self.data,
+            self.state,
+            self.runs,
+            self.live,
+            self.live / "ran",
+            self.log.parent,
+        ):
             try:
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             except OSError as error:

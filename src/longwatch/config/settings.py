@@ -168,11 +168,14 @@ class Telegram(Section):
     token_file: FullPath | None = None
     chat_id: str | None = None
     api_url: str = "https://api.telegram.org"
+    commands: bool = False
 
     @model_validator(mode="after")
     def _both_or_neither(self) -> Self:
         if (self.token_file is None) != (self.chat_id is None):
             raise ValueError("needs both token_file and chat_id")
+        if self.commands and not self.chat_id:
+            raise ValueError("needs token_file and chat_id in order to take commands")
         return self
 
 
@@ -206,12 +209,26 @@ class Web(Section):
     enabled: bool = True
     host: str = Field(default="127.0.0.1", min_length=1)
     port: Port = 8787
+    public_url: Url | None = None
+
+    @field_validator("public_url")
+    @classmethod
+    def _has_no_path(cls, url: str | None) -> str | None:
+        if url and url.rstrip("/").count("/") > 2:
+            raise ValueError("must have no path; give the dashboard a host name or port of its own")
+        return url
 
     @property
     def url(self) -> str:
         """From this machine."""
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
         return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
+
+
+class Peer(Section):
+    name: str = Field(min_length=1)
+    url: Url
+    token_file: FullPath
 
 
 class Settings(BaseModel):
@@ -233,6 +250,7 @@ class Settings(BaseModel):
     audit: Audit = Audit()
     recall: Recall = Recall()
     web: Web = Web()
+    peers: list[Peer] = []
     supervisor: Supervisor = Supervisor()
     flower: Flower = Flower()
     telegram: Telegram = Telegram()
@@ -253,6 +271,10 @@ class Settings(BaseModel):
                 raise ValueError(
                     f"projects.{name}.profile ({project.profile!r}) must name a profile"
                 )
+        if len({peer.name for peer in self.peers}) < len(self.peers):
+            raise ValueError("two peers have one name; rename one")
+        if any(peer.name == "local" for peer in self.peers):
+            raise ValueError('"local" labels this machine; give that peer another name')
         if TELEGRAM in self.notify:
             raise ValueError("notify.telegram is built in; give that target another name")
         return self

@@ -64,6 +64,7 @@ class Sandbox:
             "ANTHROPIC_API_KEY": MADE_UP_KEY,
             "ANTHROPIC_BASE_URL": self.model_url,
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
             "DISABLE_AUTOUPDATER": "1",
         }
         self.settings: Json = {}

@@ -164,6 +164,7 @@ def _stay(box: Sandbox) -> None:
     _line(f"alias lw={shlex.quote(f'{program} --home {box.home}')}")
     for words in ("status", "attach", "ticket logs 4", "tell --wait 'When is the release?'"):
         _line(f"lw {words}")
+    _line(f"Dashboard: {box.ask('dashboard')['url']}")
     if flower := box.ask("status")["urls"]["flower"]:
         password = box.paths.flower_password.read_text().strip()
         _line(f"Flower: {flower} (user longwatch, password {password})")

@@ -17,6 +17,7 @@ class Stack:
     pids: dict[str, int] = field(default_factory=dict)
     ready: bool = False
     failure: str | None = None
+    web_url: str | None = None
     version: int = 1
 
     @classmethod

@@ -4,9 +4,10 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from longwatch.clock import rfc3339, utcnow
+from longwatch.config import cron
 from longwatch.errors import BadInput, LongwatchError
 from longwatch.host.files import Json
-from longwatch.jobs.files import Job
+from longwatch.jobs.files import Folder, Job
 from longwatch.remote.broker import TICKETS
 from longwatch.runs import records
 from longwatch.runtime import Runtime
@@ -79,6 +80,24 @@ def run_now(runtime: Runtime, name: str, job: Job) -> JobRun:
         queued = queue(db, name, job)
     runtime.broker.wake("tickets.dispatch", TICKETS)
     return queued
+
+
+def standing(runtime: Runtime, db: Session, folder: Folder) -> list[Json]:
+    """Each job that is not broken, with its last outcome and its next time."""
+    return [
+        {
+            "name": name,
+            "schedule": job.schedule,
+            "enabled": job.enabled,
+            "kind": "command" if job.command else job.profile,
+            "next_run": rfc3339(
+                cron.next_after(job.schedule, utcnow(), runtime.zone) if job.enabled else None
+            ),
+            "last_state": next((r.state.value for r in latest(db, name, 1, skipped=False)), None),
+            "error": None,
+        }
+        for name, job in folder.jobs.items()
+    ]
 
 
 def as_json(runtime: Runtime, db: Session, found: JobRun) -> Json:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from longwatch import overview
+from longwatch import overview, peers
 from longwatch.host.files import Json
 from longwatch.mcp.recall import Limit, brief
 from longwatch.recall import indexing
@@ -29,15 +29,23 @@ class Board:
         with indexing.sessions(self._runtime).read() as index:
             rows = [] if kind else sessions.latest(index, narrowed, min(limit, 5))
             latest = [brief(sessions.heading(index, row)) for row in rows]
+        params, problems = {"kind": kind, "since": narrowed.since, "limit": limit}, list[str]()
+        merged = peers.activity(
+            self._runtime, list(map(activity.as_json, events)), params, problems
+        )
         shown = [
-            {"at": one["at"], "kind": one["kind"], "text": sessions.one_line(one["text"], 300)}
-            for one in map(activity.as_json, events)
+            brief(one | {"text": sessions.one_line(one["text"], 300), "id": None, "data": None})
+            for one in merged
         ]
-        return {"activity": shown, "sessions": latest}
+        return brief({"activity": shown, "sessions": latest, "problems": problems or None})
 
     def system_status(self) -> Json:
         """How Longwatch stands now: the orchestrator, tickets, inbox, pauses, alerts, spending."""
-        return _in_short(overview.status(self._runtime))
+        theirs = [
+            brief(peer | {"status": peer["status"] and _in_short(peer["status"])})
+            for peer in peers.statuses(self._runtime)
+        ]
+        return _in_short(overview.status(self._runtime) | {"peers": theirs or None})
 
     def ticket_create(
         self,

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from longwatch import peers
 from longwatch.errors import BadInput
 from longwatch.host.files import Json
 from longwatch.recall import indexing
@@ -55,23 +56,25 @@ class Recall:
         """Search what was said and done in earlier sessions; one hit for each. `since` and `until`
         are dates, or ages such as 7d. session_get opens a hit."""
         finder, narrowed = self._finder(), Filter.of(self._runtime, project, since, until)
-        hits = finder.search(query, (SESSIONS,), narrowed, limit)
-        return with_problems(finder, {"hits": [brief(hit.shown) for hit in hits]})
+        hits = peers.search(finder, query, (SESSIONS,), narrowed, limit)
+        return with_problems(finder, {"hits": list(map(brief, hits))})
 
-    def session_get(self, session_id: str, event: str | None = None) -> Json:
+    def session_get(
+        self, session_id: str, event: str | None = None, machine: str = peers.LOCAL
+    ) -> Json:
         """A session's requests, tools and files; or with `event`, the conversation around it."""
-        with indexing.sessions(self._runtime).read() as db:
-            row = lookup.get(db, session_id)
-            if not event:
-                shown = lookup.as_json(db, row)
-                requests = [lookup.one_line(text, 200) for text in shown["user_requests"][-15:]]
-                return brief(shown | {"user_requests": requests, "tool_calls": None})
-            found = lookup.event(db, row["id"], event)
-            events = [
-                lookup.event_as_json(near, 3000 if near["ref"] == found["ref"] else 400)
-                for near in lookup.around(db, found["id"], 4, 5)
-            ]
-            return brief(lookup.heading(db, row)) | {"events": events}
+        if machine == peers.LOCAL:
+            with indexing.sessions(self._runtime).read() as db:
+                shown = lookup.opened(db, session_id, event, whole=False)
+        else:
+            shown = peers.session(self._runtime, machine, session_id, event, whole=False)
+        if not event:
+            requests = [lookup.one_line(text, 200) for text in shown["user_requests"][-15:]]
+            return brief(shown | {"user_requests": requests, "tool_calls": None})
+        for one in shown["events"]:
+            most = 3000 if one["event"].startswith(event) else 400
+            one["text"] = one["text"][:most] + "…" * (len(one["text"]) > most)
+        return {name: shown[name] for name in ("session_id", "summary", "project", "events")}
 
     def graph_neighbors(
         self,

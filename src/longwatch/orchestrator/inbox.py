@@ -6,12 +6,13 @@ from sqlalchemy import and_, func, or_, select
 from sqlalchemy.orm import Session
 
 from longwatch.clock import rfc3339
-from longwatch.errors import BadInput, LongwatchError
+from longwatch.errors import BadInput, LongwatchError, NotFound, TooLarge
 from longwatch.host.files import Json
 from longwatch.remote.broker import PANE
 from longwatch.runtime import Runtime
 from longwatch.store.board import LARGEST_ID
 from longwatch.store.inbox import Message, MessageState
+from longwatch.store.paging import page
 from longwatch.tickets.request import check_key
 
 TEXT_LIMIT = 100 << 10
@@ -34,7 +35,7 @@ def submit(
         raise BadInput("The message is empty; give some text.")
     raw = text.encode(errors="replace")
     if len(raw) > TEXT_LIMIT:
-        raise BadInput("The message is over the limit of 100 KB; put it in a file, and name that.")
+        raise TooLarge("The message is over the limit of 100 KB; put it in a file, and name that.")
     check_key(key)
     text = raw.decode().replace("\0", "\ufffd")
     with runtime.board.write() as db:
@@ -67,12 +68,18 @@ def ask_to_continue(db: Session, why: str) -> None:
 def get(db: Session, message_id: int) -> Message:
     if 0 < message_id <= LARGEST_ID and (message := db.get(Message, message_id)):
         return message
-    raise BadInput(f"There is no message {message_id}; `longwatch inbox list` shows them.")
+    raise NotFound(f"There is no message {message_id}; `longwatch inbox list` shows them.")
 
 
-def latest(db: Session, states: Sequence[MessageState], limit: int | None) -> list[Message]:
+def latest(
+    db: Session,
+    states: Sequence[MessageState],
+    limit: int | None,
+    after: int | None = None,
+    before: int | None = None,
+) -> list[Message]:
     query = select(Message).where(Message.state.in_(states)) if states else select(Message)
-    return list(db.scalars(query.order_by(Message.id.desc()).limit(limit)))[::-1]
+    return page(db, query, Message.id, limit, after, before)
 
 
 def counts(db: Session) -> dict[str, int]:

@@ -14,6 +14,7 @@ from longwatch.orchestrator import (
     launch,
     lifecycle,
     observe,
+    sightings,
     tally,
     watchdog,
 )
@@ -41,15 +42,17 @@ def tend(runtime: Runtime, *duties: Duty) -> None:
         return
     with locks.holding(runtime.paths.live / "pane.lock"):
         visit = _arrive(runtime)
+        tokens = visit.row.context_tokens
         try:
             observe.look(visit)
             visit.save()
             runtime.spool.forget()
             confirm.follow_up(visit)
             observe.measure_context(visit)  # after it, so that this is as fresh as any answer
+            sightings.note_context(visit, tokens)
             tally.count(visit)
             # An event is read once, so every duty must see it.
-            for duty in EVERY_DUTY if visit.events else duties:
+            for duty in dict.fromkeys([*EVERY_DUTY, *duties]) if visit.events else duties:
                 duty(visit)
             lifecycle.note_working_tmux(visit)
         except TmuxError as error:

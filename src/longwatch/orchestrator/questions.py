@@ -5,7 +5,7 @@ import re
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from longwatch.clock import rfc3339, utcnow
+from longwatch.clock import rfc3339, utcnow, wait_for
 from longwatch.errors import BadInput, LongwatchError, NotRunning
 from longwatch.host.files import Json
 from longwatch.host.stack import Stack
@@ -31,25 +31,33 @@ def listed(db: Session) -> list[Question]:
     return [question for question in unsettled(db) if question.declined_at]
 
 
+def options(question: Question) -> dict[str, str]:
+    """Each key that can be pressed, and its label."""
+    found = _OPTION.findall(question.text)
+    # The model writes some of the lines above them, and could make one look like an option.
+    first = max((place for place, (number, _) in enumerate(found) if number == "1"), default=0)
+    return {
+        n: label.strip() for n, label in found[first:] if not label.startswith("Type something")
+    }
+
+
 def key_for(question: Question, answer: str) -> str | None:
     """The key that picks the option that an answer names; None if it is in a person's own words."""
-    said, options = answer.strip().lower(), _OPTION.findall(question.text)
-    # The model writes some of the lines above them, and could make one look like an option.
-    first = max((place for place, (number, _) in enumerate(options) if number == "1"), default=0)
-    named = [
-        number
-        for number, label in options[first:]
-        if said in (number, label.strip().lower()) and not label.startswith("Type something")
-    ]
-    return str(named[0]) if len(named) == 1 else None
+    said = answer.strip().lower()
+    named = [key for key, label in options(question).items() if said in (key, label.lower())]
+    return named[0] if len(named) == 1 else None
 
 
-def answer(runtime: Runtime, words: str, question_id: int | None) -> Question:
+def answer(
+    runtime: Runtime, words: str, question_id: int | None, *, only_if_open: bool = False
+) -> Question:
     """Store an answer to this one request. The pane worker passes it on."""
     if not words.strip():
         raise BadInput("The answer is empty; give an option's number, or your own words.")
     with runtime.board.write() as db:
         question = _find(db, question_id)
+        if only_if_open and (question.declined_at or question.answer):
+            raise LongwatchError(f"Question {question.id} is no longer open.")
         if question.declined_at:
             question.answer, question.settled_at = words, utcnow()
             inbox.post(db, in_words(question, words), urgent=True)
@@ -61,6 +69,22 @@ def answer(runtime: Runtime, words: str, question_id: int | None) -> Question:
             question.answer, question.pressed_at = words, None
     runtime.broker.wake("orchestrator.react", PANE)
     return question
+
+
+def once_passed_on(runtime: Runtime, question: Question) -> Question:
+    """Wait until an answer has reached the dialog, and take it back if it does not."""
+
+    def latest() -> Question:
+        with runtime.board.read() as db:
+            return db.get_one(Question, question.id)
+
+    wait_for(lambda: not latest().on_screen, 10, every=0.05)
+    if not question.declined_at and latest().on_screen and latest().pressed_at:
+        raise LongwatchError("The dialog did not take the key; give your answer again.")
+    if question.declined_at or (found := withdraw(runtime, question.id)).answer:
+        return latest()
+    why = "is hidden by a draft or a view" if found.on_screen else "went before it was answered"
+    raise LongwatchError(f"The dialog {why}, so your answer was not given; see `longwatch attach`.")
 
 
 def withdraw(runtime: Runtime, question_id: int) -> Question:
@@ -97,6 +121,7 @@ def as_json(question: Question) -> Json:
         if question.declined_at
         else "open",
         "asked_at": rfc3339(question.asked_at),
+        "options": options(question),
         "answer": question.answer,
     }
 

@@ -1,9 +1,10 @@
-"""Sends plain text to one Telegram chat. The token appears in no error and no log."""
+"""Talks to one Telegram chat, in plain text. The token appears in no error and no log."""
 
 import logging
 import re
 import warnings
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING
@@ -18,12 +19,30 @@ if TYPE_CHECKING:
 # Telegram counts 4,096 UTF-16 units.
 LIMIT = 4096
 TOKEN = re.compile(r"\d+:[\w-]+", re.ASCII)
+LISTEN = 4  # seconds in which another poller would be back
+SECOND_BOT = "For commands, make a second bot with @BotFather, and give it to `longwatch init`."
 
 
 class NotSent(LongwatchError):
     def __init__(self, reason: str, retry_after: timedelta | None = None) -> None:
         super().__init__(reason)
         self.retry_after = retry_after
+
+
+class Contested(NotSent):
+    """Only one program can read a bot's updates."""
+
+
+def split(text: str) -> list[str]:
+    """Into messages, at a line's end or a word's where there is one."""
+    parts, text = [], text.encode(errors="replace").decode()
+    while length(text) > LIMIT:
+        fits = text.encode("utf-16-le")[: 2 * LIMIT].decode("utf-16-le", errors="ignore")
+        ends = (fits.rfind(gap, len(fits) // 2) + 1 for gap in ("\n", " "))
+        end = next(filter(None, ends), len(fits))
+        parts.append(text[:end])
+        text = text[end:]
+    return [part for part in (*parts, text) if part.strip()]
 
 
 def length(text: str) -> int:
@@ -52,18 +71,38 @@ class Chat:
         """Raise unless the token is good and the bot can see the chat. No message is left."""
         self._call(lambda bot: bot.send_chat_action(self.settings.chat_id or "", "typing"))
 
+    def is_polled_elsewhere(self) -> bool:
+        """Listens for a moment. The other program's poll fails once, and no update is taken."""
+        try:
+            self._call(lambda bot: bot.get_updates(limit=1, timeout=LISTEN))
+        except Contested:
+            return True
+        return False
+
     def _call(self, method: "Callable[[Bot], Awaitable[object]]") -> None:
         import asyncio
 
-        from telegram import error
+        async def connected() -> None:
+            # A new client each time: one that is kept across event loops fails every second call.
+            async with self.connect() as bot:
+                await method(bot)
 
-        token = self.token()
+        asyncio.run(connected())
+
+    @asynccontextmanager
+    async def connect(self) -> "AsyncIterator[Bot]":
+        """What goes wrong inside is raised as NotSent."""
+        from telegram import Bot, error
+        from telegram.request import HTTPXRequest
+
+        token, url = self.token(), f"{self.settings.api_url.rstrip('/')}/bot"
         for library in ("httpx", "telegram"):  # both log the URL, and the token is in it
             logging.getLogger(library).setLevel(logging.CRITICAL)
         # The type of retry_after is changing, and we take both.
         warnings.filterwarnings("ignore", message=".*`retry_after`")
         try:
-            asyncio.run(self._connected(token, method))
+            async with HTTPXRequest(read_timeout=15) as request:
+                yield Bot(token, base_url=url, request=request, get_updates_request=request)
         except error.RetryAfter as limit:
             wait = limit.retry_after
             delay = wait if isinstance(wait, timedelta) else timedelta(seconds=wait)
@@ -73,20 +112,14 @@ class Chat:
                 f"Telegram refused the token in {self.settings.token_file}; "
                 "ask BotFather for the current one."
             ) from None
+        except error.Conflict:
+            raise Contested(f"Another program reads this Telegram bot. {SECOND_BOT}") from None
         except (error.BadRequest, error.Forbidden) as refusal:
             raise NotSent(
-                f"Telegram refused chat {self.settings.chat_id} ({refusal.message}); "
+                f"Telegram refused chat {self.settings.chat_id} "
+                f"({refusal.message.replace(token, '***')}); "
                 "check telegram.chat_id, and write to the bot once."
             ) from None
         except error.TelegramError as failure:
             cause = failure.message.replace(token, "***")
             raise NotSent(f"Telegram cannot be reached ({cause}); check the network.") from None
-
-    async def _connected(self, token: str, method: "Callable[[Bot], Awaitable[object]]") -> None:
-        from telegram import Bot
-        from telegram.request import HTTPXRequest
-
-        # A new client each time: one that is kept across event loops fails every second call.
-        async with HTTPXRequest(read_timeout=15) as request:
-            url = f"{self.settings.api_url.rstrip('/')}/bot"
-            await method(Bot(token, base_url=url, request=request, get_updates_request=request))

@@ -7,6 +7,7 @@ from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from longwatch.clock import rfc3339, utcnow
 from longwatch.store.base import Table
+from longwatch.store.paging import page
 
 log = logging.getLogger(__name__)
 
@@ -35,14 +36,12 @@ def latest(
     kind: str = "",
     since: str | None = None,
     after: int | None = None,
+    before: int | None = None,
 ) -> list[Activity]:
-    """Oldest first: the newest so many, or with ``after``, the next so many."""
-    query = select(Activity).where(Activity.kind.startswith(kind, autoescape=True)).limit(limit)
+    query = select(Activity).where(Activity.kind.startswith(kind, autoescape=True))
     if since:
         query = query.where(Activity.at >= datetime.fromisoformat(since))
-    if after is not None:
-        return list(db.scalars(query.where(Activity.id > after).order_by(Activity.id)))
-    return list(db.scalars(query.order_by(Activity.id.desc())))[::-1]
+    return page(db, query, Activity.id, limit, after, before)
 
 
 def as_json(one: Activity) -> dict[str, Any]:

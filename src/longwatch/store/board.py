@@ -9,9 +9,9 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, m
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.orm import Session
 
-from longwatch.errors import BadInput, LongwatchError
+from longwatch.errors import BadInput, LongwatchError, Unavailable
 
-REVISION = "0002"  # named here so that opening a current board need not import Alembic
+REVISION = "0003"  # named here so that opening a current board need not import Alembic
 PATIENCE = 30  # seconds to wait for another writer
 LARGEST_ID = 2**31 - 1
 _WRITE_LOCK = 0x4C57
@@ -72,7 +72,7 @@ class Board:
         try:
             yield
         except DBAPIError as error:
-            raise LongwatchError(self.explain(error)) from None
+            raise Unavailable(self.explain(error)) from None
 
 
 def _revision(connection: Connection) -> str | None:

@@ -40,7 +40,7 @@ class Ticket(Table):
     edits: Mapped[str | None]  # the repository that it changes in place
     allow: Mapped[list[str]] = mapped_column(default=list)
     notify: Mapped[str | None]
-    privileged: Mapped[bool] = mapped_column(default=False)  # only the command line could file it
+    privileged: Mapped[bool] = mapped_column(default=False)  # only an administrator could file it
     finding: Mapped[str | None]  # what a job or the audit knows it by
     blocked_by: Mapped[int | None]  # a dependency
     caller: Mapped[str]
@@ -81,6 +81,7 @@ class Comment(Table):
     id: Mapped[int] = mapped_column(primary_key=True)
     ticket_id: Mapped[int] = mapped_column(ForeignKey(Ticket.id))
     author: Mapped[str]
+    key: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=utcnow)
     text: Mapped[str]
 

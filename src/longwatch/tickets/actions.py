@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from sqlalchemy import update
 from sqlalchemy.orm import Session
 
-from longwatch.errors import BadInput, LongwatchError
+from longwatch.errors import BadInput, Forbidden, LongwatchError, TooLarge
 from longwatch.remote.broker import TICKETS
 from longwatch.runs import records
 from longwatch.runtime import Runtime
 from longwatch.store import activity
+from longwatch.store.base import storable
 from longwatch.store.runs import Run
 from longwatch.store.tickets import Comment, Ticket, TicketState
 from longwatch.tickets import dependencies, endings, lookup, rights, states
+from longwatch.tickets.request import check_key
 
 COMMENT_LIMIT = 100 << 10
 
@@ -36,8 +38,8 @@ def cancel(runtime: Runtime, ticket_id: int, *, caller: str) -> Ticket:
 
 def retry(runtime: Runtime, ticket_id: int, *, caller: str, allow: Sequence[str] = ()) -> Ticket:
     """With fresh attempts and a fresh budget. ``allow`` are permission rules for it alone."""
-    if allow and caller != rights.CLI:
-        raise BadInput("Only a person at the command line may allow more; ask the user.")
+    if allow and not rights.is_admin(caller):
+        raise Forbidden("Only the command line or an admin token may allow more; ask the user.")
     with runtime.board.write() as db:
         ticket = _changeable(db, ticket_id, caller)
         # One that waits between runs may be waiting for memory that will never be there.
@@ -73,22 +75,30 @@ def release(runtime: Runtime, ticket_id: int, *, caller: str) -> Ticket:
     return ticket
 
 
-def comment(runtime: Runtime, ticket_id: int, text: str, *, caller: str) -> Ticket:
+def comment(
+    runtime: Runtime, ticket_id: int, text: str, *, caller: str, key: str | None = None
+) -> Ticket:
     if not text.strip():
         raise BadInput("The comment is empty; give some text.")
     if len(text.encode(errors="replace")) > COMMENT_LIMIT:
-        raise BadInput("The comment is over the limit of 100 KB; put it in a file, and name that.")
+        raise TooLarge("The comment is over the limit of 100 KB; put it in a file, and name that.")
+    check_key(key)
+    text = storable(text)
     with runtime.board.write() as db:
         ticket = _changeable(db, ticket_id, caller)  # a comment instructs its next run
-        db.add(Comment(ticket_id=ticket_id, author=caller, text=text))
+        earlier = (one for one in lookup.comments(db, ticket) if key and one.key == key)
+        if not (first := next((one for one in earlier if one.author == caller), None)):
+            db.add(Comment(ticket_id=ticket_id, author=caller, text=text, key=key))
+        elif first.text != text:
+            raise BadInput(f"The key {key!r} belongs to another comment; use a new key.")
     return ticket
 
 
 def _changeable(db: Session, ticket_id: int, caller: str) -> Ticket:
     ticket = lookup.get(db, ticket_id)
-    if ticket.privileged and caller != rights.CLI:
-        raise BadInput(
-            f"Ticket {ticket_id} has powers that only a person at the command line may use."
+    if ticket.privileged and not rights.is_admin(caller):
+        raise Forbidden(
+            f"Ticket {ticket_id} has powers that only the command line or an admin token may use."
         )
     return ticket
 

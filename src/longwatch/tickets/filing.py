@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from longwatch.errors import BadInput
+from longwatch.errors import BadInput, NotFound
 from longwatch.remote.broker import TICKETS
 from longwatch.runtime import Runtime
 from longwatch.store import activity
@@ -141,5 +141,7 @@ def _by_key(db: Session, caller: str, keys: Sequence[str]) -> dict[str, Ticket]:
 def _at(place: str) -> Iterator[None]:
     try:
         yield
-    except BadInput as error:
+    except NotFound as error:  # what it names, and not the thing that was asked for
         raise BadInput(f"{place}{error}") from None
+    except BadInput as error:
+        raise type(error)(f"{place}{error}") from None

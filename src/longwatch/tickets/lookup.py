@@ -1,16 +1,18 @@
 """Finds tickets, and gives them the shape that callers see."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from longwatch.clock import rfc3339
-from longwatch.errors import BadInput
+from longwatch.errors import NotFound
 from longwatch.host.files import Json
 from longwatch.host.git import repository_of
 from longwatch.store.board import LARGEST_ID
+from longwatch.store.paging import page
 from longwatch.store.runs import Run
 from longwatch.store.tickets import Comment, Ticket, TicketState
 
@@ -19,17 +21,28 @@ def get(db: Session, ticket_id: object) -> Ticket:
     plausible = isinstance(ticket_id, int) and 0 < ticket_id <= LARGEST_ID
     if plausible and (ticket := db.get(Ticket, ticket_id)):
         return ticket
-    raise BadInput(f"There is no ticket {ticket_id!r}; `longwatch ticket list` shows them.")
+    raise NotFound(f"There is no ticket {ticket_id!r}; `longwatch ticket list` shows them.")
 
 
-def latest(db: Session, states: Sequence[TicketState], limit: int | None) -> list[Ticket]:
+def latest(
+    db: Session,
+    states: Sequence[TicketState],
+    limit: int | None,
+    after: int | None = None,
+    before: int | None = None,
+) -> list[Ticket]:
     query = select(Ticket).where(Ticket.state.in_(states)) if states else select(Ticket)
-    return list(db.scalars(query.order_by(Ticket.id.desc()).limit(limit)))[::-1]
+    return page(db, query, Ticket.id, limit, after, before)
 
 
 def counts(db: Session) -> dict[str, int]:
     found = db.execute(select(Ticket.state, func.count()).group_by(Ticket.state))
     return {state.value: 0 for state in TicketState} | {state.value: n for state, n in found}
+
+
+def failed_since(db: Session, moment: datetime) -> int:
+    these = (Ticket.state == TicketState.FAILED, Ticket.finished_at > moment)
+    return db.scalar(select(func.count()).where(*these)) or 0
 
 
 def edits_now(ticket: Ticket) -> str | None:

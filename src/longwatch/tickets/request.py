@@ -9,9 +9,10 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
 
 from longwatch.config.load import in_words, suggest
 from longwatch.config.settings import TELEGRAM, Project
-from longwatch.errors import BadInput
+from longwatch.errors import BadInput, Forbidden, TooLarge
 from longwatch.host.git import repository_of
 from longwatch.runtime import Runtime
+from longwatch.store.base import storable
 from longwatch.store.tickets import Ticket, TicketState
 from longwatch.tickets import rights
 
@@ -58,7 +59,11 @@ class Setting:
 
 
 def parse(fields: dict[str, Any]) -> Request:
-    given = {name: _encodable(value) for name, value in fields.items() if value is not None}
+    given: dict[str, Any] = {
+        storable(name)[:100]: _encodable(value)
+        for name, value in fields.items()
+        if value is not None
+    }
     if isinstance(given.get("after"), int | str):
         given["after"] = [given["after"]]
     if isinstance(title := given.get("title"), str):
@@ -78,7 +83,7 @@ def parse(fields: dict[str, Any]) -> Request:
     if len(request.title) > TITLE_LIMIT:
         raise BadInput(f"The title is over {TITLE_LIMIT} characters; put the detail in the body.")
     if len(request.body.encode()) > BODY_LIMIT:
-        raise BadInput("The body is over the limit of 1 MB; put it in a file, and name the file.")
+        raise TooLarge("The body is over the limit of 1 MB; put it in a file, and name the file.")
     check_key(request.key)
     return request
 
@@ -86,6 +91,8 @@ def parse(fields: dict[str, Any]) -> Request:
 def check_key(key: object) -> None:
     if key is not None and not (isinstance(key, str) and 0 < len(key) <= KEY_LIMIT):
         raise BadInput(f"A key must be text of 1 to {KEY_LIMIT} characters.")
+    if isinstance(key, str) and key != storable(key):  # its repeat would not be known
+        raise BadInput("A key must be plain text; leave out the NUL.")
 
 
 class Drafter:
@@ -133,8 +140,8 @@ class Drafter:
                 or (not inside and (project.verify or project.setup))
             ),
         )
-        if beyond and self._caller != rights.CLI:
-            raise BadInput(beyond)
+        if beyond and not rights.is_admin(self._caller):
+            raise Forbidden(beyond)
         if not folder.is_dir():
             raise BadInput(f"The folder {folder} does not exist; create it, or name another.")
 
@@ -176,6 +183,8 @@ def _encodable(value: object) -> object:
 
 def _resolve(named: str | None, default: Path) -> Path:
     try:
-        return (default / Path(named or ".").expanduser()).resolve()
+        folder = (default / Path(named or ".").expanduser()).resolve()
+        folder.is_dir()  # which raises for a name that is too long
+        return folder
     except (OSError, RuntimeError, ValueError):
-        raise BadInput(f"{named!r} is not a usable path; name a folder.") from None
+        raise BadInput(f"{str(named)[:100]!r} is not a usable path; name a folder.") from None

@@ -1,4 +1,4 @@
-"""Who may ask for what. The command line may do anything; others, no more than a worker does."""
+"""Who may ask for what. An administrator may do anything; others, no more than a worker does."""
 
 from pathlib import Path
 
@@ -6,14 +6,20 @@ from longwatch.config.settings import Profile
 from longwatch.runtime import Runtime
 
 CLI, ORCHESTRATOR, WORKER, INTAKE = "cli", "orchestrator", "worker", "intake"
+DASHBOARD, TELEGRAM = "dashboard", "telegram"
+ADMIN = "admin "  # and the name of its token
 CALLER = "LONGWATCH_CALLER"  # the variable by which the orchestrator's commands say whose they are
+
+
+def is_admin(caller: str) -> bool:
+    return caller in (CLI, DASHBOARD) or caller.startswith(ADMIN)
 
 
 def beyond(
     runtime: Runtime, *, folder: Path | None, profile: str | None, runs_code: bool
 ) -> str | None:
-    """Why a request needs the command line, if it does. Give only what the caller itself named."""
-    only = "so only a person at the command line may name it"
+    """Why a request needs an administrator, if it does. Give only what the caller itself named."""
+    only = "so only the command line or an admin token may name it"
     roots = (runtime.workdir, *runtime.settings.tickets.roots)
     if folder and not any(folder.is_relative_to(root.resolve()) for root in roots):
         return f"{folder} is not among the folders open to other callers; add it to tickets.roots."

@@ -13,13 +13,15 @@ def serve(runtime: Runtime, listener: socket.socket) -> None:
         runtime.paths.heartbeat("web").touch()
 
     config = uvicorn.Config(
-        app.build(runtime),
+        app.build(runtime, lambda: server.should_exit),
         log_config=None,
         access_log=False,  # a sign-in link is a secret
         server_header=False,
+        proxy_headers=False,
         ws="none",
         callback_notify=show_life,
         timeout_notify=int(runtime.settings.supervisor.deaf_after.total_seconds() / 4),
         timeout_graceful_shutdown=2,
     )
-    uvicorn.Server(config).run([listener])
+    server: uvicorn.Server = uvicorn.Server(config)
+    server.run([listener])

@@ -1,5 +1,6 @@
 """Narrows sessions down by project and date."""
 
+import os
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -25,7 +26,7 @@ class Filter:
         if preset and preset.workdir:
             project = str(preset.workdir)
         elif project and project.startswith((".", "~/")):
-            project = str(Path(project).expanduser().resolve())
+            project = os.path.realpath(os.path.expanduser(project.replace("\0", "")))  # noqa: PTH111
         return cls(
             project and project.encode(errors="replace").decode(),
             _moment(since, runtime.zone, ends=False) if since else None,

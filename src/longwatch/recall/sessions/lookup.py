@@ -84,6 +84,19 @@ def as_json(db: sqlite3.Connection, row: sqlite3.Row) -> Json:
     }
 
 
+def opened(db: sqlite3.Connection, session_id: str, ref: str | None, *, whole: bool) -> Json:
+    """A session, with the events around one of them, or with all."""
+    row = get(db, session_id)
+    if not (ref or whole):
+        return as_json(db, row)
+    near = (
+        (event(db, row["id"], ref)["id"], 4, 6)
+        if ref
+        else (ids_of(row["id"])[0], 0, 1 << EVENT_BITS)
+    )
+    return as_json(db, row) | {"events": list(map(event_as_json, around(db, *near)))}
+
+
 def transcripts(db: sqlite3.Connection, session: int, *, aside: bool) -> list[str]:
     """Those that still exist: its own, or its subagents'."""
     found = db.execute(
@@ -138,10 +151,9 @@ def event(db: sqlite3.Connection, session: int, ref: str) -> sqlite3.Row:
     return found
 
 
-def event_as_json(row: sqlite3.Row, most: int | None = None) -> Json:
-    text = row["text"] if not most or len(row["text"]) <= most else row["text"][:most] + "…"
+def event_as_json(row: sqlite3.Row) -> Json:
     given = {"label": row["label"], "agent": row["agent"], "failed": bool(row["failed"])}
-    shown = {"event": row["ref"], "kind": row["kind"], "at": row["at"], "text": text}
+    shown = {"event": row["ref"], "kind": row["kind"], "at": row["at"], "text": row["text"]}
     return shown | {name: value for name, value in given.items() if value}
 
 

@@ -1,0 +1,1 @@
+"""The Telegram bot: commands, chat, and buttons for the orchestrator's dialogs."""

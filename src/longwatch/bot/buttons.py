@@ -1,0 +1,58 @@
+"""The orchestrator's dialogs, as messages with buttons. A button is bound to one request."""
+
+import hashlib
+
+from sqlalchemy import select
+
+from longwatch.errors import LongwatchError
+from longwatch.orchestrator import questions
+from longwatch.recall.scrub import scrub
+from longwatch.runtime import Runtime
+from longwatch.store.questions import Question
+from longwatch.store.replies import Reply
+
+STALE = "That request is no longer open. Nothing was done."
+
+
+def offer(runtime: Runtime) -> None:
+    with runtime.board.read() as db:
+        question = questions.on_screen(db)
+        if not question or not question.is_request or question.answer or question.declined_at:
+            return
+        if db.scalar(select(Reply.id).filter_by(cause=(name := _name(question)))):
+            return
+    keys = {label: f"{name} {key}" for label, key in _choices(question).items()}
+    text = f"The orchestrator on {runtime.host} asks:\n\n{scrub(question.text)}"
+    with runtime.board.write() as db:
+        db.add(Reply(cause=name, text=text, options={"buttons": keys}))
+
+
+def press(runtime: Runtime, data: str) -> tuple[str, bool]:
+    """What to tell the person, and whether the buttons are spent."""
+    name, _, key = data.rpartition(" ")
+    with runtime.board.read() as db:
+        question = questions.on_screen(db)
+    labels = {key: label for label, key in _choices(question).items()} if question else {}
+    if not question or name != _name(question) or key not in labels or question.declined_at:
+        return STALE, True
+    try:
+        given = questions.answer(runtime, key, question.id, only_if_open=True)
+        questions.once_passed_on(runtime, given)
+    except LongwatchError as error:
+        return str(error), False
+    return f"Passed on: {labels[key]}.", True
+
+
+def _choices(question: Question) -> dict[str, str]:
+    """Allow is this once. Options that allow more are not offered."""
+    options = questions.options(question)
+    denials = [key for key, label in options.items() if label.split(",")[0] == "No"]
+    if options.get("1") == "Yes" and denials:
+        return {"Allow": "1", "Deny": denials[-1]}
+    return {f"{key}. {label[:50]}": key for key, label in options.items()}
+
+
+def _name(question: Question) -> str:
+    """With a digest, since a board that was restored gives its ids out again."""
+    digest = hashlib.sha256(f"{question.asked_at.timestamp()} {question.text}".encode())
+    return f"question-{question.id}-{digest.hexdigest()[:12]}"

@@ -1,0 +1,54 @@
+"""The replies that are ready, and how far each has got."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from longwatch.clock import utcnow
+from longwatch.errands import work
+from longwatch.orchestrator import inbox
+from longwatch.runtime import Runtime
+from longwatch.store.errands import Errand, ErrandState
+from longwatch.store.inbox import Message
+from longwatch.store.replies import Reply
+
+MOST_REFUSALS = 3  # or one that Telegram will never take would hold up all the others
+
+
+def ready(runtime: Runtime) -> list[Reply]:
+    """In order. One that still waits for its answer holds up none."""
+    with runtime.board.read() as db:
+        unsent = db.scalars(select(Reply).filter_by(sent_at=None).order_by(Reply.id)).all()
+        answered = {r.id: text for r in unsent if r.text is None and (text := _answer(db, r))}
+    for reply in (reply for reply in unsent if reply.id in answered):
+        with runtime.board.write() as db:
+            db.add(reply)
+            reply.text = answered[reply.id]
+            if reply.errand_id:
+                work.close(db, reply.errand_id, {})
+    return [reply for reply in unsent if reply.text is not None]
+
+
+def note_sent(runtime: Runtime, reply: Reply, *, of: int) -> None:
+    with runtime.board.write() as db:
+        db.add(reply)
+        reply.parts_sent += 1
+        reply.sent_at = utcnow() if reply.parts_sent >= of else None
+
+
+def note_refused(runtime: Runtime, reply: Reply) -> None:
+    with runtime.board.write() as db:
+        db.add(reply)
+        reply.refusals += 1
+        reply.sent_at = utcnow() if reply.refusals >= MOST_REFUSALS else None
+
+
+def _answer(db: Session, reply: Reply) -> str | None:
+    if reply.errand_id:
+        errand = db.get_one(Errand, reply.errand_id)
+        failed = f"I could not answer that. {errand.failure or ''}"
+        said = str(errand.answer.get("summary") or "").strip() or failed
+        return said if errand.state is ErrandState.ENDED else None
+    if not (message := db.get(Message, reply.message_id)):
+        return "That message is no longer on the board."
+    unanswered = f"Message {message.id} is {message.state}, with no answer. {message.note or ''}"
+    return ((message.answer or "").strip() or unanswered) if inbox.is_settled(message) else None

@@ -1,0 +1,59 @@
+"""The ticket commands, on a peer's board."""
+
+import contextlib
+import uuid
+from collections.abc import Sequence
+
+import typer
+
+from longwatch import peers, runtime
+from longwatch.cli import inputs, output
+from longwatch.errors import BadInput, Unavailable
+from longwatch.host.files import Json
+from longwatch.tickets import request, rights, states
+
+_PAGE = 1000
+_FIELDS = ("id", "title", "state", "attempts", "created_at", "reason", "summary")
+
+
+def latest(name: str, wanted: Sequence[str], limit: int | None) -> list[Json]:
+    peer, found = peers.named(runtime.current(), name), list[Json]()
+    params: Json = {"state": list(map(str, wanted)), "limit": _PAGE}
+    if limit and limit <= _PAGE:
+        params |= {"latest": True, "limit": limit}
+    while page := peers.ask(peer, "tickets", params, having=_FIELDS, many=True):
+        found += [ticket | {"machine": name} for ticket in page]
+        if "latest" in params:
+            break
+        params["after"] = page[-1]["id"]
+    return found[-limit:] if limit else found
+
+
+def get(name: str, ticket_id: int) -> Json:
+    peer = peers.named(runtime.current(), name)
+    ticket: Json = peers.ask(peer, f"tickets/{ticket_id}", {}, having=(*_FIELDS, "runs"))
+    return ticket | {"machine": name}
+
+
+def add(name: str, fields: Json, *, patience: float | None, as_json: bool) -> None:
+    peer, key = peers.named(runtime.current(), name), fields["key"] or uuid.uuid4().hex
+    if inputs.caller() != rights.CLI:  # the token may have rights that the agent has not
+        raise BadInput("Only a person may file a ticket on a peer; ask the user.")
+    body = request.parse(fields | {"key": key}).model_dump(exclude_defaults=True)
+    try:
+        ticket = peers.ask(peer, "tickets", {}, body=body, having=_FIELDS) | {"machine": name}
+    except Unavailable as error:
+        raise Unavailable(f"{error} To try again without a double, add --key {key}.") from None
+
+    def if_ended() -> Json | None:
+        with contextlib.suppress(Unavailable):  # a wait outlasts a restart
+            if (found := get(name, ticket["id"]))["state"] not in states.OPEN:
+                return found
+        return None
+
+    if patience is not None:
+        ticket = inputs.wait(if_ended, patience, f"Ticket {ticket['id']} on {name}", local=False)
+    said = f"Ticket {ticket['id']} on {name} is {ticket['state']}: {ticket['title']}"
+    outcome = ticket["reason"] or ticket["summary"] or ""
+    output.emit(ticket) if as_json else output.say(f"{said}\n{outcome}".strip())
+    raise typer.Exit(patience is not None and ticket["state"] != "done")

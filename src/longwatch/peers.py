@@ -1,0 +1,133 @@
+"""This machine's answers together with its peers'. Each is labelled with its machine."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import quote
+
+from longwatch.config.load import suggest
+from longwatch.config.settings import Peer
+from longwatch.errors import BadInput, LongwatchError
+from longwatch.host.files import Json
+from longwatch.recall import hits
+from longwatch.recall.finding import SESSIONS, Finder
+from longwatch.recall.hits import Hit
+from longwatch.recall.sessions.filters import Filter
+from longwatch.remote import peer as remote
+from longwatch.runtime import Runtime
+
+PATIENCE = 2  # seconds, for all of them together
+LOCAL = "local"
+
+_HIT = ("title", "snippet", "session_id", "event", "at", "project", "ticket", "job", "lacks")
+_STATUS = (
+    "running",
+    "orchestrator",
+    "tickets",
+    "inbox",
+    "paused",
+    "alerts",
+    "questions",
+    "failed_lately",
+)
+
+
+def named(runtime: Runtime, name: str) -> Peer:
+    known = {peer.name: peer for peer in runtime.settings.peers}
+    if name not in known:
+        hint = suggest(name, known) if known else "add it to config.toml under [[peers]]."
+        raise BadInput(f"There is no peer {name!r}; {hint}")
+    return known[name]
+
+
+def ask(
+    peer: Peer, path: str, params: Json, *, having: tuple[str, ...], many: bool = False, **more: Any
+) -> Any:
+    """An object with those fields, or a list of them."""
+    answer = remote.call(peer, path, params, **more)
+    items = answer if isinstance(answer, list) else [answer]
+    fits = all(isinstance(item, dict) and item.keys() >= set(having) for item in items)
+    if not fits or many != isinstance(answer, list):
+        raise remote.strange(peer)
+    return answer
+
+
+def search(
+    finder: Finder, text: str, sources: tuple[str, ...], narrowed: Filter, limit: int
+) -> list[Json]:
+    """Only sessions are asked of a peer. A vault reaches another machine through git."""
+    runtime = finder.runtime
+    if not runtime.settings.peers or SESSIONS not in sources:
+        return [hit.shown for hit in finder.search(text, sources, narrowed, limit)]
+    params = vars(narrowed) | {
+        "q": text.encode(errors="replace").decode(),
+        "limit": min(limit, 1000),
+    }
+    collect = _ask_all(runtime, "sessions/search", params, having=_HIT, many=True)
+    found = finder.search(text, sources, narrowed, limit)
+    lists = [[Hit(hit.lacks, hit.shown | {"machine": LOCAL}) for hit in found]]
+    for name, theirs in collect(finder.problems).items():
+        lists.append([Hit(one.pop("lacks"), one | {"machine": name}) for one in theirs])
+    return [hit.shown for hit in hits.merged(lists, limit)]
+
+
+def session(runtime: Runtime, name: str, session_id: str, ref: str | None, *, whole: bool) -> Json:
+    params = {"event": ref or None, "events": whole}
+    path, having = f"sessions/{quote(session_id, safe='')}", ("session_id", "user_requests")
+    found: Json = ask(named(runtime, name), path, params, having=having)
+    return found | {"machine": name}
+
+
+def activity(runtime: Runtime, own: list[Json], params: Json, problems: list[str]) -> list[Json]:
+    """The newest ``limit`` of them all, oldest first."""
+    if not runtime.settings.peers:
+        return own
+    params = params | {"latest": True, "limit": min(params["limit"], 1000)}
+    theirs = _ask_all(runtime, "activity", params, having=("at", "kind", "text"), many=True)
+    each = {LOCAL: own} | theirs(problems)
+    found = [one | {"machine": name} for name, entries in each.items() for one in entries]
+    return sorted(found, key=lambda one: one["at"])[-max(params["limit"], len(own)) :]
+
+
+def statuses(runtime: Runtime) -> list[Json]:
+    problems: list[str] = []
+    found = _ask_all(runtime, "status", {}, having=_STATUS)(problems)
+    errors = iter(problems)
+    return [
+        {"name": peer.name, "status": found.get(peer.name)}
+        | {"error": None if peer.name in found else next(errors)}
+        for peer in runtime.settings.peers
+    ]
+
+
+def _ask_all(
+    runtime: Runtime, path: str, params: Json, **shape: Any
+) -> Callable[[list[str]], dict[str, Any]]:
+    """Starts asking. What it returns waits for the answers, and notes each peer that gave none."""
+    answers: dict[str, Any] = {}
+
+    def ask_one(peer: Peer) -> None:
+        try:
+            answers[peer.name] = ask(peer, path, params, timeout=2 * PATIENCE, **shape)
+        except LongwatchError as error:
+            answers[peer.name] = error
+
+    # Daemons, since a name look-up or a trickling answer is not bound by any timeout.
+    peers, deadline = runtime.settings.peers, time.monotonic() + PATIENCE
+    threads = [threading.Thread(target=ask_one, args=(peer,), daemon=True) for peer in peers]
+    for thread in threads:
+        thread.start()
+
+    def collect(problems: list[str]) -> dict[str, Any]:
+        found = {}
+        for peer, thread in zip(peers, threads, strict=True):
+            thread.join(deadline - time.monotonic())
+            late = LongwatchError(f"The peer {peer.name} gave no answer within {PATIENCE} s.")
+            if isinstance(answer := answers.get(peer.name, late), LongwatchError):
+                problems.append(str(answer))
+            else:
+                found[peer.name] = answer
+        return found
+
+    return collect

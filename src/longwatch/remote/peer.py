@@ -1,0 +1,49 @@
+"""Another Longwatch, through its HTTP API. Its token appears in no error and no log."""
+
+import logging
+from typing import Any
+
+from longwatch.config.settings import Peer
+from longwatch.config.text import read_text
+from longwatch.errors import BadInput, LongwatchError, Unavailable
+from longwatch.host.files import Json, parse_json
+from longwatch.remote.web import shown
+
+
+def call(
+    peer: Peer, path: str, params: Json, *, body: Json | None = None, timeout: float = 15
+) -> Any:
+    import httpx
+
+    logging.getLogger("httpx").setLevel(logging.CRITICAL)
+    token = read_text(peer.token_file).strip()
+    if not (token.isascii() and token.isprintable() and token):
+        raise BadInput(f"{peer.token_file} holds no token; put in what `token add` printed there.")
+    try:
+        answer = httpx.request(
+            "GET" if body is None else "POST",
+            f"{peer.url.rstrip('/')}/api/v1/{path}",
+            params={name: value for name, value in params.items() if value is not None},
+            json=body,
+            headers={"Authorization": f"Bearer {token}"},
+            timeout=timeout,
+            # A proxy would be handed the token, and could not reach a tunnel anyway.
+            trust_env=peer.url.startswith("https:"),
+            verify=peer.url.startswith("https:"),  # loading the certificates takes a while
+        )
+        if answer.is_success:
+            return answer.json()
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        cause = "no answer in time" if isinstance(error, httpx.TimeoutException) else error
+        raise Unavailable(
+            f"The peer {peer.name} cannot be reached at {shown(peer.url)} ({cause})."
+        ) from None
+    except ValueError:
+        raise strange(peer) from None
+    said = parse_json(answer.content).get("error") or f"It answered {answer.status_code}."
+    kind = BadInput if answer.status_code in (400, 403, 404, 413, 422) else LongwatchError
+    raise kind(f"The peer {peer.name} refused. {str(said)[:500]}")
+
+
+def strange(peer: Peer) -> LongwatchError:
+    return LongwatchError(f"What answers for the peer {peer.name} is no Longwatch; check its url.")

@@ -1,0 +1,59 @@
+"""A run's output, as entries that read like a conversation."""
+
+from collections.abc import Iterator
+
+from longwatch.claude import stream
+from longwatch.host import files
+from longwatch.host.files import Follower
+from longwatch.runs import records
+from longwatch.runs.folder import WORK
+from longwatch.runtime import Runtime
+from longwatch.store.runs import Run
+
+
+class Reader:
+    """Gives what a run has added since it was last asked."""
+
+    def __init__(self, runtime: Runtime, *, raw: bool = False, tail: int | None = None) -> None:
+        """With ``tail``, only that many bytes at the end of each file are read."""
+        self._runtime, self._tail = runtime, tail
+        self._raw, self._begun, self._ended = raw, False, False
+        self._files: dict[str, Follower] = {}
+        self._introduced: set[str] = set()
+
+    def news(self, run: Run, number: int) -> Iterator[tuple[str, str]]:
+        if self._ended:
+            return
+        if not self._begun and not self._raw:
+            yield "heading", f"Run {number}, {self._runtime.local_time(run.started_at)}"
+        self._begun, self._ended = True, run.ended_at is not None
+        for step in records.folder_of(self._runtime, run).spec.get("steps", []):
+            for file in dict.fromkeys((step["output"], step["errors"])):
+                yield from self._lines(run, step["name"], file)
+        if run.outcome and not self._raw:
+            yield (
+                "heading",
+                f"{run.outcome.replace('_', ' ').capitalize()}. {run.reason or ''}".strip(),
+            )
+
+    def _lines(self, run: Run, step: str, file: str) -> Iterator[tuple[str, str]]:
+        folder = records.folder_of(self._runtime, run).path
+        start = max(0, files.size(folder / file) - self._tail) if self._tail else 0
+        lines = self._files.setdefault(file, Follower(folder / file, start)).lines(
+            final=self._ended
+        )
+        lines = ["…", *lines[1:]] if start else lines
+        is_stream = bool(run.session_id) and file == "output" and not self._raw
+        if lines and step not in self._introduced and not self._raw:
+            self._introduced.add(step)
+            if is_stream:
+                yield "asks", (folder / "input").read_text(errors="replace")
+            elif step != WORK:
+                yield "calls", step
+        if not is_stream:
+            indent = "" if self._raw or step == WORK else "    "
+            yield from (("raw", indent + line) for line in lines)
+        elif lines:
+            here = records.folder_of(self._runtime, run).spec["cwd"] + "/"
+            for kind, text in (pair for line in lines for pair in stream.narrate(line)):
+                yield kind, text if here == "//" else text.replace(here, "")

@@ -1,0 +1,36 @@
+from datetime import datetime
+from enum import StrEnum
+
+from sqlalchemy import Index
+from sqlalchemy.orm import Mapped, mapped_column
+
+from longwatch.clock import utcnow
+from longwatch.store.base import Table
+
+
+class Scope(StrEnum):
+    READ = "read"
+    SUBMIT = "submit"
+    ADMIN = "admin"
+
+
+class Use(StrEnum):
+    API = "api"
+    LINK = "link"  # signs a browser in, once
+    COOKIE = "cookie"
+
+
+class Token(Table):
+    """Only a digest is kept, so the board gives nobody a way in."""
+
+    __tablename__ = "tokens"
+    __table_args__ = (Index("tokens_by_digest", "digest", unique=True),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    use: Mapped[Use]
+    name: Mapped[str]
+    scope: Mapped[Scope]
+    digest: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=utcnow)
+    expires_at: Mapped[datetime | None]
+    used_at: Mapped[datetime | None]

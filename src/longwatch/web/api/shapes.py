@@ -1,0 +1,143 @@
+"""The bodies and answers of the API, as OpenAPI describes them, and its paging."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypeVar
+
+from fastapi import Header, Query, Request
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, ConfigDict, StrictBool, ValidationError
+
+from longwatch.config.load import in_words, suggest
+from longwatch.errors import BadInput
+from longwatch.host.files import Json
+from longwatch.store.board import LARGEST_ID
+from longwatch.store.inbox import MessageState
+from longwatch.store.tickets import TicketState
+
+B = TypeVar("B", bound=BaseModel)
+
+Limit = Annotated[int, Query(ge=1, le=1000)]
+Wait = Annotated[float, Query(ge=0, description="Seconds to wait for its end; 600 at most count.")]
+Key = Annotated[
+    str | None, Header(alias="Idempotency-Key", description="A repeat gives the first one back.")
+]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class NewMessage(Body):
+    text: str
+    key: str | None = None
+    urgent: StrictBool = False
+
+
+class NewComment(Body):
+    text: str
+    key: str | None = None
+
+
+class Retry(Body):
+    allow: list[str] = []
+
+
+class Answer(BaseModel):
+    """Expect new fields and states."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class Refusal(Answer):
+    error: str
+
+
+class Ticket(Answer):
+    id: int
+    title: str
+    state: TicketState
+    attempts: int
+    summary: str | None
+    result: str | None
+    reason: str | None
+    cost_usd: float | None
+    branch: str | None
+    commits: list[str]
+    session_id: str | None
+    key: str | None
+
+
+class Message(Answer):
+    id: int
+    text: str
+    state: MessageState
+    answer: str | None
+
+
+class Activity(Answer):
+    id: int
+    at: str
+    kind: str
+    text: str
+
+
+class Hit(Answer):
+    source: Literal["sessions"]
+    title: str
+    snippet: str
+    session_id: str
+    event: str
+
+
+class Status(Answer):
+    running: bool
+    orchestrator: dict[str, Any]
+    tickets: dict[str, int]
+    inbox: dict[str, int]
+    paused: list[dict[str, Any]]
+
+
+@dataclass
+class Paging:
+    request: Request
+    limit: Limit = 100
+    after: Annotated[int, Query(ge=0, le=LARGEST_ID, description="The last id seen.")] = 0
+    latest: Annotated[bool, Query(description="The newest `limit`, and not the next.")] = False
+
+    @property
+    def start(self) -> int | None:
+        return None if self.latest else self.after
+
+    def answer(self, items: Sequence[Json]) -> JSONResponse:
+        if self.latest or len(items) < self.limit:
+            return JSONResponse(items)
+        more = self.request.url.include_query_params(after=items[-1]["id"])
+        return JSONResponse(items, headers={"Link": f'<{more.path}?{more.query}>; rel="next"'})
+
+
+def takes(model: type[BaseModel]) -> Json:
+    """Bodies are read by hand, after the token has been checked, so OpenAPI must be told."""
+    return {"requestBody": {"content": {"application/json": {"schema": model.model_json_schema()}}}}
+
+
+def parse(model: type[B], fields: Json) -> B:
+    try:
+        return model.model_validate({k: v for k, v in fields.items() if v is not None})
+    except ValidationError as error:
+        problem = max(error.errors(), key=lambda found: found["type"] == "extra_forbidden")
+        name = str(next(iter(problem["loc"]), "A field"))[:100]
+        if problem["type"] == "extra_forbidden":
+            raise BadInput(
+                f"There is no field {name}; {suggest(name, model.model_fields)}"
+            ) from None
+        raise BadInput(f"{name} {in_words(problem, name)[-200:]}.") from None
+
+
+def keyed(fields: Json, header: str | None) -> Json:
+    if header is None:
+        return fields
+    key = header[1:-1] if len(header) > 1 and header[0] == header[-1] == '"' else header
+    if fields.get("key") not in (None, key):
+        raise BadInput("The Idempotency-Key and the body's key differ; give one of them.")
+    return fields | {"key": key}

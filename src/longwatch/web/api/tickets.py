@@ -1,0 +1,84 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request
+from fastapi.responses import JSONResponse
+
+from longwatch.host.files import Json
+from longwatch.store.tickets import TicketState
+from longwatch.tickets import actions, detail, filing, lookup, states
+from longwatch.tickets.request import Request as NewTicket
+from longwatch.web.api import shapes, waiting
+from longwatch.web.api.callers import READS, Submitter
+from longwatch.web.api.shapes import Key, Paging, Ticket, Wait
+from longwatch.web.requests import Current, Fields, Turn
+
+router = APIRouter(prefix="/tickets", tags=["tickets"])
+
+
+@router.post("", status_code=201, response_model=Ticket, openapi_extra=shapes.takes(NewTicket))
+def add_ticket(
+    runtime: Current, caller: Submitter, fields: Fields, _: Turn, key: Key = None
+) -> JSONResponse:
+    """A 201 means that the ticket is committed. A repeat with the same key gets it again."""
+    ticket = filing.submit(runtime, shapes.keyed(fields, key), caller=caller)
+    return JSONResponse(lookup.as_json(ticket), 201, {"Location": f"/api/v1/tickets/{ticket.id}"})
+
+
+@router.get("", response_model=list[Ticket], dependencies=[READS])
+def list_tickets(
+    runtime: Current,
+    paging: Annotated[Paging, Depends()],
+    state: Annotated[list[TicketState] | None, Query()] = None,
+) -> JSONResponse:
+    with runtime.board.read() as db:
+        found = lookup.latest(db, state or [], paging.limit, paging.start)
+    return paging.answer(list(map(lookup.as_json, found)))
+
+
+@router.get("/{ticket_id}", response_model=Ticket, dependencies=[READS])
+async def get_ticket(
+    runtime: Current, request: Request, ticket_id: int, wait: Wait = 0
+) -> JSONResponse:
+    """With its body, runs and comments."""
+
+    def has_ended() -> bool:
+        with runtime.board.read() as db:
+            return lookup.get(db, ticket_id).state not in states.OPEN
+
+    def show() -> Json:
+        with runtime.board.read() as db:
+            return detail.of(runtime, db, ticket_id)
+
+    return await waiting.answer(request, wait, has_ended, show)
+
+
+@router.post(
+    "/{ticket_id}/comments",
+    status_code=201,
+    response_model=Ticket,
+    openapi_extra=shapes.takes(shapes.NewComment),
+)
+def comment(
+    runtime: Current, caller: Submitter, ticket_id: int, fields: Fields, _: Turn, key: Key = None
+) -> Json:
+    """The ticket's next run is given it."""
+    given = shapes.parse(shapes.NewComment, shapes.keyed(fields, key))
+    ticket = actions.comment(runtime, ticket_id, given.text, caller=caller, key=given.key)
+    return lookup.as_json(ticket)
+
+
+@router.post("/{ticket_id}/cancel", response_model=Ticket)
+def cancel(runtime: Current, caller: Submitter, ticket_id: int, _: Turn) -> Json:
+    return lookup.as_json(actions.cancel(runtime, ticket_id, caller=caller))
+
+
+@router.post("/{ticket_id}/retry", response_model=Ticket, openapi_extra=shapes.takes(shapes.Retry))
+def retry(runtime: Current, caller: Submitter, ticket_id: int, fields: Fields, _: Turn) -> Json:
+    """`allow` adds permission rules, and needs the admin scope."""
+    allow = shapes.parse(shapes.Retry, fields).allow
+    return lookup.as_json(actions.retry(runtime, ticket_id, caller=caller, allow=allow))
+
+
+@router.post("/{ticket_id}/release", response_model=Ticket)
+def release(runtime: Current, caller: Submitter, ticket_id: int, _: Turn) -> Json:
+    return lookup.as_json(actions.release(runtime, ticket_id, caller=caller))

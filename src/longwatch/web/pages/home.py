@@ -1,0 +1,96 @@
+"""The overview: is everything all right, and if not, what needs me?"""
+
+from datetime import timedelta
+
+from fastapi import APIRouter, Request, Response
+from sqlalchemy.orm import Session
+
+from longwatch import overview
+from longwatch.alerts import record as alerts
+from longwatch.audit import vitals
+from longwatch.clock import utcnow
+from longwatch.config.units import spoken_size
+from longwatch.host.files import Json
+from longwatch.orchestrator import inbox, questions, resets, sightings
+from longwatch.orchestrator.ladder import Limits
+from longwatch.runs import pauses
+from longwatch.runtime import Runtime
+from longwatch.store.orchestrator import Orchestrator
+from longwatch.store.resets import Kind, Step
+from longwatch.tickets.rights import DASHBOARD
+from longwatch.web.pages import plots, views
+from longwatch.web.pages.visitors import Form, go_to
+from longwatch.web.requests import Current
+
+PLOTTED = timedelta(days=1)
+
+router = APIRouter()
+
+
+@router.get("/")
+def show(runtime: Current, request: Request) -> Response:
+    screen = sightings.screen(runtime, 0.25) if runtime.settings.orchestrator.enabled else None
+    state = overview.status(runtime)
+    with runtime.board.read() as db:
+        shown: Json = {"alerts": alerts.recent(db, 6)[::-1], "messages": inbox.latest(db, [], 2)}
+        shown |= _context(runtime, db) | _memory(runtime, db)
+    concerns = overview.concerns(state)
+    return views.page(request, "home", state=state, concerns=concerns, screen=screen, **shown)
+
+
+@router.post("/tell")
+def tell(runtime: Current, form: Form) -> Response:
+    text, urgent = form.get("text", ""), "urgent" in form
+    inbox.submit(runtime, text, caller=DASHBOARD, key=form.get("key"), urgent=urgent)
+    return go_to("/inbox" if "in_inbox" in form else "/")
+
+
+@router.post("/questions/{question_id}")
+def answer(runtime: Current, question_id: int, form: Form) -> Response:
+    if "dismiss" in form:
+        questions.dismiss(runtime, question_id)
+    else:
+        given = questions.answer(runtime, form.get("answer", ""), question_id)
+        questions.once_passed_on(runtime, given)
+    return go_to("/")
+
+
+@router.post("/pause")
+def pause(runtime: Current) -> Response:
+    with runtime.board.write() as db:
+        pauses.by_hand(db)
+    return go_to("/")
+
+
+@router.post("/resume")
+def resume(runtime: Current) -> Response:
+    with runtime.board.write() as db:
+        pauses.resume(db)
+    pauses.wake_the_waiting(runtime)
+    return go_to("/")
+
+
+def _context(runtime: Runtime, db: Session) -> Json:
+    limits, now = Limits.of(runtime.settings.context, Orchestrator.of(db).cli_window), utcnow()
+    marks = [
+        (reset.kind.value, reset.ended_at)
+        for reset in resets.ended(db, 100)
+        if reset.ended_at and reset.step is Step.DONE and reset.kind is not Kind.BRIEF
+    ]
+    plot = plots.lay_out(
+        sightings.context_since(db, now - PLOTTED),
+        now=now,
+        top=limits.window if limits else 0,
+        levels={"soft": limits.soft, "hard": limits.hard} if limits else {},
+        worst=max,
+        marks=marks,
+    )
+    return {"context_plot": plot}
+
+
+def _memory(runtime: Runtime, db: Session) -> Json:
+    reading, reserve, now = runtime.memory.read(), runtime.settings.pressure.reserve, utcnow()
+    series = [*vitals.memory_since(db, runtime.host, now - PLOTTED), (now, reading.available)]
+    levels = {f"reserve, {spoken_size(reserve)}": reserve}
+    plot = plots.lay_out(series, now=now, top=reading.total, levels=levels, worst=min)
+    return {"memory_plot": plot, "memory": reading}

@@ -1,0 +1,72 @@
+"""The inbox, jobs and activity."""
+
+from typing import Literal
+from urllib.parse import quote
+
+from fastapi import APIRouter, Request, Response
+
+from longwatch.errors import NotFound
+from longwatch.jobs import files, history
+from longwatch.orchestrator import inbox
+from longwatch.runs import records
+from longwatch.store import activity
+from longwatch.store.inbox import MessageState
+from longwatch.store.runs import Run
+from longwatch.web.pages import views
+from longwatch.web.pages.tickets import IN_A_LIST, Before, log_of
+from longwatch.web.pages.visitors import go_to
+from longwatch.web.requests import Current
+
+router = APIRouter()
+
+
+@router.get("/inbox")
+def messages(
+    runtime: Current, request: Request, state: MessageState | None = None, before: Before = None
+) -> Response:
+    with runtime.board.read() as db:
+        found = inbox.latest(db, [state] if state else [], IN_A_LIST, before=before)[::-1]
+        counts = inbox.counts(db)
+    return views.page(request, "inbox", messages=found, counts=counts, only=state, limit=IN_A_LIST)
+
+
+@router.post("/inbox/{message_id}/{action}")
+def change_message(runtime: Current, message_id: int, action: Literal["retry", "drop"]) -> Response:
+    (inbox.retry if action == "retry" else inbox.drop)(runtime, message_id)
+    return go_to("/inbox")
+
+
+@router.get("/jobs")
+def jobs(runtime: Current, request: Request) -> Response:
+    folder = files.load(runtime)
+    with runtime.board.read() as db:
+        standing = history.standing(runtime, db, folder)
+        past = [history.as_json(runtime, db, one) for one in history.latest(db, None, 20)]
+    return views.page(
+        request, "jobs", jobs=standing, broken=folder.broken, past=past, folder=runtime.jobs_dir
+    )
+
+
+@router.get("/jobs/{name}")
+def job(runtime: Current, request: Request, name: str) -> Response:
+    known = files.load(runtime).jobs.get(name)
+    with runtime.board.read() as db:
+        past = [history.as_json(runtime, db, one) for one in history.latest(db, name, IN_A_LIST)]
+        last = next((one["id"] for one in past if one["runs"]), 0)
+        runs = records.matching(db, Run.job_run_id == last)
+    if not (known or past):
+        raise NotFound(f"There is no job {name!r}.")
+    return views.page(request, "job", name=name, job=known, past=past, log=log_of(runtime, runs))
+
+
+@router.post("/jobs/{name}/run")
+def run_job(runtime: Current, name: str) -> Response:
+    history.run_now(runtime, name, files.load(runtime).get(name))
+    return go_to(f"/jobs/{quote(name)}")
+
+
+@router.get("/activity")
+def happenings(runtime: Current, request: Request, before: Before = None) -> Response:
+    with runtime.board.read() as db:
+        found = activity.latest(db, IN_A_LIST, before=before)[::-1]
+    return views.page(request, "activity", entries=found, limit=IN_A_LIST)

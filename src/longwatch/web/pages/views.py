@@ -1,0 +1,69 @@
+"""Renders templates. They escape everything, and the browser may load nothing from outside."""
+
+import uuid
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from longwatch.clock import spoken, utcnow
+from longwatch.config.units import spoken_size
+from longwatch.runtime import Runtime
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+# Without links and images, by which a text could send its reader, or their data, elsewhere.
+_MARKDOWN = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable("table")
+_MARKDOWN.disable(["link", "image", "autolink", "reference"])
+
+
+def page(request: Request, name: str, /, *, status: int = 200, **values: object) -> HTMLResponse:
+    runtime: Runtime = request.app.state.runtime
+
+    def when(moment: datetime | str) -> str:
+        return f"{_moment(moment).astimezone(runtime.settings.timezone):%d %b %Y %H:%M}"
+
+    html = _TEMPLATES.get_template(f"{name}.html").render(
+        path=request.url.path, host=runtime.host, when=when, **values
+    )
+    return HTMLResponse(html.encode(errors="replace"), status, HEADERS)
+
+
+def _moment(given: datetime | str) -> datetime:
+    return datetime.fromisoformat(given) if isinstance(given, str) else given
+
+
+def _ago(moment: datetime | str) -> str:
+    span = utcnow() - _moment(moment)
+    return f"{spoken(span).split()[0]} ago" if span > timedelta(minutes=1) else "just now"
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("longwatch.web.pages"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters |= {
+    "ago": _ago,
+    "commas": "{:,}".format,
+    "dollars": "${:,.2f}".format,
+    "folder": lambda path: Path(path).name,
+    "markdown": lambda text: Markup(_MARKDOWN.render(text)),
+    "seconds": lambda seconds: spoken(timedelta(seconds=seconds)),
+    "size": spoken_size,
+}
+_TEMPLATES.globals["new_key"] = lambda: uuid.uuid4().hex

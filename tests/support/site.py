@@ -1,0 +1,35 @@
+"""The web role in this process, on a real socket, with no broker and no workers behind it."""
+
+import socket
+import threading
+
+import httpx
+import uvicorn
+
+from longwatch import tokens
+from longwatch.store.tokens import Scope
+from longwatch.web import app
+
+
+def client(rig, scope, name=None):
+    token = tokens.add(rig.runtime, name or scope, Scope(scope))
+    headers = {"Authorization": f"Bearer {token}"}
+    return httpx.Client(base_url=rig.runtime.settings.web.url, headers=headers, verify=False)
+
+
+class Site:
+    def __init__(self, rig):
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        rig.configure(web={"enabled": True, "port": self._listener.getsockname()[1]})
+        built = app.build(rig.runtime, lambda: self._server.should_exit)
+        self._server = uvicorn.Server(uvicorn.Config(built, log_config=None, ws="none"))
+        self._thread = threading.Thread(target=self._server.run, args=([self._listener],))
+        self.url = rig.runtime.settings.web.url
+
+    def __enter__(self):
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.should_exit = True
+        self._thread.join()

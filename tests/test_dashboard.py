@@ -1,0 +1,237 @@
+"""The dashboard, in Chromium and below it."""
+
+import shutil
+
+import httpx
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from longwatch import tokens
+from longwatch.claude import lines
+from longwatch.demo.model import Reply, call, report
+from longwatch.recall.sessions import reading
+from longwatch.web.pages import routes
+from tests.support.rig import risky, until
+from tests.support.site import Site
+from tests.support.transcripts import Transcript
+
+DESKTOP = {"viewport": {"width": 1280, "height": 800}}
+PHONE = {"viewport": {"width": 375, "height": 700}, "is_mobile": True, "color_scheme": "dark"}
+HOSTILE = "<script>window.ran=1</script><img src=x onerror=window.ran=1>"
+
+expect.set_options(timeout=45_000)
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    program = next(
+        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
+    )
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def visit(chromium, rig):
+    """Signs a new browser in. It must ask no other host, break no policy and run no stray code."""
+    contexts, faults = [], []
+
+    def open_page(device=DESKTOP):
+        contexts.append(context := chromium.new_context(**device))
+        page, own = context.new_page(), rig.runtime.settings.web.url
+        page.on("request", lambda r: r.url.startswith(own) or faults.append(r.url))
+        page.on("pageerror", faults.append)
+        page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))
+        page.goto(tokens.sign_in_link(rig.runtime))
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+@pytest.fixture
+def browser(pool, site):
+    """Signed in, without Chromium."""
+    with httpx.Client(base_url=site.url, headers={"Origin": site.url}, verify=False) as web:
+        web.get(pool.ask("dashboard")["url"])
+        yield web
+
+
+def fits(page):
+    assert page.evaluate("[document.documentElement.scrollWidth, window.ran]") == [
+        page.viewport_size["width"],
+        None,
+    ]
+
+
+def test_a_day_at_the_dashboard_on_a_desktop_and_a_phone(rig, model, visit):
+    rig.configure(web={"enabled": True}, flower={"enabled": True})
+    rig.up()
+    for device, name in ((DESKTOP, "desk"), (PHONE, "phone")):
+        page, gate, title = visit(device), model.gate(), f"{name} {HOSTILE}"
+        expect(page.get_by_role("heading", name="All is well")).to_be_visible()
+        expect(page.get_by_role("link", name="Flower")).to_be_visible()
+
+        model.when(f"from the {name}", risky(name), Reply(f"Done on the **{name}**."))
+        page.get_by_label("Message").fill(f"Never forget what I say from the {name}.")
+        page.get_by_role("button", name="Send").click()
+        expect(page.get_by_role("heading", name="Needs you")).to_be_visible()
+        expect(page.locator(".screen")).to_contain_text("Do you want to proceed?")
+        fits(page)
+        page.get_by_role("button", name="Yes", exact=True).click()
+        expect(page.locator("#messages strong").first).to_have_text(name)
+        assert (rig.project / name).exists()
+        expect(page.get_by_role("img", name="Context over time")).to_be_visible()
+
+        write = call("Write", file_path=str(rig.project / f"{name}.txt"), content=HOSTILE)
+        model.works(title, Reply(calls=write.calls, after=gate), report(HOSTILE))
+        page.get_by_role("navigation").get_by_text("Tickets").click()
+        page.get_by_label("Title").fill(title)
+        page.get_by_role("button", name="Add ticket").click()
+        expect(page.locator("#ticket .badge")).to_have_text("running")
+        page.get_by_label("Comment").fill("half a thought")
+        gate.set()
+        expect(page.locator("#ticket .badge")).to_have_text("done")
+        expect(page.get_by_role("heading", level=1)).to_have_text(title)
+        expect(page.get_by_label("Comment")).to_have_value("half a thought")
+        fits(page)
+        until(lambda word=name: rig.ask("search", f"{word}.txt", "--in", "sessions"))
+        page.get_by_role("link", name="Transcript").click()
+        page.locator("summary", has_text="Write").click()
+        expect(page.locator(".diff ins")).to_have_text(f"+{HOSTILE}")
+        fits(page)
+
+        page.get_by_role("navigation").get_by_text("Memory").click()
+        page.locator("li", has_text=f"from the {name}").locator(".citation").click()
+        expect(page.locator("#here")).to_contain_text(f"from the {name}")
+        expect(page.locator("#here")).to_be_in_viewport()
+
+    page.goto(rig.runtime.settings.web.url)
+    rig.ask("rotate", "--wait")
+    expect(page.locator(".plot .mark.rotate")).to_be_attached()
+    rig.down()
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+
+
+def test_a_transcript_shows_diffs_and_subagents_and_a_refusal_loses_no_typing(pool, site, visit):
+    log = Transcript(pool).says("Go")
+    log.uses("Edit", file_path="/a.py", old_string="keep\nold", new_string="keep\nnew")
+    log.uses("Agent", "Found.", prompt="Look for pears")
+    helper = Transcript(pool, log.id, name="agent-1.jsonl", isSidechain=True, agentId="a1b2")
+    helper.says("Look for pears").uses("Bash", "x " * 2000 + "middle" + " y" * 2000, command="ls")
+    pool.ask("index")
+    page = visit(PHONE)
+    page.goto(f"{site.url}/sessions/{log.id}")
+    for tool in ("Edit", "Agent", "Bash"):
+        page.locator("summary", has_text=tool).first.click()
+    expect(page.locator(".subagent .gave")).to_contain_text("middle")  # which the index lacks
+    colours = [
+        page.locator(tag).evaluate("e => getComputedStyle(e).color") for tag in ("del", "ins")
+    ]
+    (red, green, _), (less_red, more_green, _) = (map(int, c[4:-1].split(",")) for c in colours)
+    assert (red > green, less_red < more_green) == (True, True)
+    assert page.locator(".diff").inner_text().split() == ["keep", "-old", "+new"]
+    fits(page)
+
+    page.goto(f"{site.url}/tickets")
+    page.get_by_label("Title").fill("Kept")
+    page.get_by_text("Details and options").click()
+    page.get_by_label("Folder").fill("/no/such")
+    page.get_by_role("button", name="Add ticket").click()
+    expect(page.locator(".refusal")).to_contain_text("/no/such does not exist")
+    expect(page.get_by_label("Title")).to_have_value("Kept")
+
+
+def test_a_link_signs_in_once_and_a_cookie_works_only_from_our_own_pages(pool, site, browser):
+    link = pool.ask("dashboard")["url"]
+    assert [httpx.get(link).status_code for _ in range(2)] == [303, 401]
+    [cookie] = browser.cookies.jar
+    assert httpx.get(
+        f"{site.url}/metrics", headers={"Authorization": f"Bearer {cookie.value}"}
+    ).is_error
+    for headers in (
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+        {"Host": "other.example"},
+    ):
+        given = headers | {"Cookie": f"{cookie.name}={cookie.value}"}
+        assert browser.post("/pause", headers=given).status_code == 403
+        assert browser.get("/", headers=given).status_code == 403
+    assert httpx.post(f"{site.url}/pause", cookies=browser.cookies).status_code == 403
+    assert pool.status()["paused"] == []
+    assert browser.post("/pause").status_code == 303
+    assert "Agents are paused" in browser.get("/").text
+
+    pool.ask("token", "revoke", "dashboard")
+    modules = (routes.home, routes.tickets, routes.lists, routes.recall, routes.transcripts)
+    for route in (route for module in modules for route in module.router.routes):
+        path = route.path_format.format_map(dict.fromkeys(route.param_convertors, 1))
+        assert browser.request(*route.methods, path).status_code == 401, path
+
+
+def test_every_page_shows_what_others_wrote_as_text(pool, site, browser):
+    evil = f"{HOSTILE} [a](javascript:x) ![b](//x.example/b) apple"
+    (vault := pool.root / "notes").mkdir()
+    (vault / "<b>.md").write_text(f"---\ntitle: '{evil}'\n---\n{evil} [[<i>]]")
+    pool.configure(recall={"vaults": [{"path": str(vault)}]})
+    pool.runtime.jobs_dir.mkdir()
+    job = f"---\nschedule: 0 2 * * *\ncommand: cat\n---\n{evil}"
+    (pool.runtime.jobs_dir / "j.md").write_text(job)
+    (pool.runtime.jobs_dir / "<script>.md").write_text("broken")
+    browser.post("/jobs/j/run")
+    pool.finished(pool.add(evil, f"echo '{evil}'; exit 1", profile="sh"))
+    browser.post("/tickets/1/comment", data={"text": evil})
+    browser.post("/tell", data={"text": evil})
+    log = Transcript(pool).says(f"Never {evil}").hears(evil).uses(HOSTILE, evil, command=evil)
+    pool.ask("index")
+    paths = "/ /tickets /tickets?state=failed /tickets/1 /inbox /jobs /jobs/j /activity /memory"
+    paths += f" /search /search?q=apple /sessions/{log.id} /sessions/{log.id}/events/3"
+    with Site(pool):  # one that knows of the vault
+        browser.base_url = browser.headers["Origin"] = pool.runtime.settings.web.url
+        for path in (*paths.split(), "/notes/notes/<b>.md", "/tickets/<script>"):
+            text = browser.get(path, headers={"Accept": "text/html"}).text
+            assert "&lt;script&gt;" in text or path == "/activity", path
+            assert not any(
+                bad in text for bad in ("<script>", "<img src=x", 'href="java', "<i>")
+            ), path
+        assert "&lt;b&gt;.md" in browser.get("/notes/notes/<i>").text
+
+
+def test_buttons_change_tickets_messages_and_memory(pool, site, browser):
+    Transcript(pool).says("Never use tabs here.").says("Never use spaces here.")
+    tabs, spaces = pool.ask("memory", "list")
+    form = {"title": "x", "body": "a\r\nb", "backlog": "on", "key": "once", "priority": ""}
+    assert {browser.post("/tickets", data=form).headers["location"] for _ in "ab"} == {"/tickets/1"}
+    states = []
+    for action in ("release", "cancel", "retry"):
+        browser.post(f"/tickets/1/{action}")
+        states.append(pool.ticket(1)["state"])
+    assert (states, pool.ticket(1)["body"]) == (["queued", "cancelled", "queued"], "a\nb")
+    browser.post(f"/inbox/{pool.tell('x')}/drop")
+    assert pool.status()["inbox"]["dropped"] == 1
+    browser.post(f"/memory/{tabs['id']}/promote", data={"project": pool.project})
+    browser.post(f"/memory/{spaces['id']}/forget", data={"project": pool.project})
+    assert [fact["grade"] for fact in pool.ask("memory", "list")] == ["curated"]
+    assert browser.get("/memory", params={"project": "/etc"}).status_code == 404
+
+
+def test_a_long_transcript_is_paged_unread_and_outlives_its_file(pool, site, browser, monkeypatch):
+    log = Transcript(pool)
+    for n in range(200):
+        log.says(f"say-{n}.").uses("Bash", f"gave-{n}", command="ls")
+    cited = pool.ask("search", "gave-150")[0]["event"]
+    monkeypatch.setattr(lines, "read", None)  # a page must not read the file
+    seen, start = [], 0
+    while start is not None:
+        text = browser.get(f"/sessions/{log.id}", params={"start": start}).text
+        seen += [int(piece.split(".")[0]) for piece in text.split('"words">say-')[1:]]
+        start = text.split('">Later')[0].rpartition("=")[2] if ">Later" in text else None
+        assert text.count("<details") <= reading.PAGE
+    assert seen == list(range(200))
+    assert "say-199" in browser.get(f"/sessions/{log.id}?end=1").text
+    log.path.unlink()
+    text = browser.get(f"/sessions/{log.id}?at={cited}").text
+    source = text.split('" id=here')[0].rpartition('"')[2]
+    assert ("has been deleted" in text, "gave-150" in browser.get(source).text) == (True, True)

@@ -1,0 +1,87 @@
+"""Two installations on loopback, each the other's peer."""
+
+import socket
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from longwatch import peers
+from longwatch.demo.model import report
+from tests.support.rig import Rig, refusal, until
+from tests.support.service import Service
+from tests.support.tools import use
+from tests.support.transcripts import Transcript
+
+
+@pytest.fixture
+def server(model):
+    rig = Rig(Path(tempfile.mkdtemp(prefix="lw-")).resolve(), model.url)
+    yield rig
+    rig.tear_down()
+
+
+def peer(rig, name, url, token="lw_unknown"):
+    (rig.root / name).write_text(f"{token}\r\n")
+    return {"name": name, "url": url, "token_file": str(rig.root / name)}
+
+
+def test_two_stacks_answer_for_each_other(pool, server, model):
+    server.configure(orchestrator={"enabled": False})
+    for one, other, name in ((pool, server, "server"), (server, pool, "laptop")):
+        token = other.ask("token", "add", "peer", "--scope", "submit")["token"]
+        known = peer(one, name, other.runtime.settings.web.url, token)
+        one.configure(web={"enabled": True}, peers=[known])
+    ours, theirs = (Transcript(rig).says(f"Prune the quince, {rig.root}") for rig in (pool, server))
+    pool.up()
+    server.up()
+
+    hits = until(lambda: len(found := pool.ask("search", "quince")) == 3 and found)
+    sessions = {(hit["machine"], hit["session_id"]) for hit in hits if hit["source"] == "sessions"}
+    assert sessions == {("local", ours.id), ("server", theirs.id)}
+    [hit] = [
+        h for h in use(pool, "session_search", query="quince")["hits"] if h["machine"] != "local"
+    ]
+    opened = use(pool, "session_get", **{k: hit[k] for k in ("session_id", "event", "machine")})
+    assert str(server.root) in opened["events"][0]["text"]
+    assert str(server.root) in pool.run("sessions", "show", theirs.id, "--peer", "server").stdout
+
+    model.works("Far away", report("Did it there."))
+    ticket = pool.ask("ticket", "add", "Far away", "--peer", "server", "--wait")
+    assert (ticket["summary"], ticket["workdir"]) == ("Did it there.", str(server.project))
+    assert pool.ask("ticket", "list") == []
+    assert [t["machine"] for t in pool.ask("ticket", "list", "--peer", "server")] == ["server"]
+    assert "Did it there." in pool.run("ticket", "show", 1, "--peer", "server").stdout
+    assert "Far away" in pool.run("ticket", "list", "--peer", "server").stdout
+    refused = pool.run("ticket", "add", "x", "--verify", "id", "--peer", "server")
+    assert "The peer server refused. A verify" in refusal(refused, 2)
+    assert "did you mean server?" in refusal(pool.run("ticket", "list", "--peer", "serv"), 2)
+
+    assert pool.ask("status")["peers"][0]["status"]["tickets"]["done"] == 1
+    assert "tickets: 1 done" in pool.run("status").stdout
+    assert use(pool, "system_status")["peers"][0]["status"]["tickets"]["done"] == 1
+    assert {one["machine"] for one in pool.ask("activity")} == {"local", "server"}
+    assert use(pool, "activity_log", kind="ticket")["activity"][0]["machine"] == "server"
+
+
+def test_a_peer_that_fails_in_any_way_leaves_the_local_answers_and_a_note(pool, site, monkeypatch):
+    monkeypatch.setattr(peers, "PATIENCE", 1.5)
+    log = Transcript(pool, cwd="/elsewhere").says("Prune the quince")
+    with socket.create_server(("127.0.0.1", 0)) as silent, Service() as stranger:
+        urls = {
+            "closed": "http://127.0.0.1:1",
+            "silent": f"http://127.0.0.1:{silent.getsockname()[1]}",
+            "stranger": stranger.url,
+            "revoked": site.url,
+        }
+        pool.configure(peers=[peer(pool, name, url) for name, url in urls.items()])
+        done = pool.run("search", "quince")
+        assert (done.returncode, log.id[:8] in done.stdout) == (0, True)
+        causes = ("cannot be reached", "gave no answer", "is no Longwatch", "token is unknown")
+        assert all(map(str.__contains__, done.stderr.splitlines(), causes))
+        assert len(done.stderr.splitlines()) == 4
+        assert "lw_unknown" not in done.stderr
+        answer = use(pool, "session_search", query="quince")
+        assert (len(answer["hits"]), len(answer["problems"])) == (1, 4)
+        assert [bool(one["error"]) for one in pool.ask("status")["peers"]] == [True] * 4
+    assert "add --key" in refusal(pool.run("ticket", "add", "x", "--peer", "closed"), 1)
