@@ -126,8 +126,9 @@ def import_jobs(
     found = [
         {
             "name": one.name,
-            "would_run": one.job
-            and rfc3339(cron.next_after(one.job.schedule, utcnow(), current.zone)),
+            "would_run": rfc3339(
+                cron.next_after(one.job.schedule, utcnow(), current.zone) if one.job else None
+            ),
             "note": one.note,
         }
         for one in importing.from_folder(current, folder.expanduser())

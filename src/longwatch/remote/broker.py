@@ -4,8 +4,10 @@ import functools
 import logging
 import re
 import shutil
+import threading
 import time
 from pathlib import Path
+from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 from longwatch.config.paths import Paths
@@ -56,6 +58,7 @@ class Broker:
     def __init__(self, configured: str | None, paths: Paths) -> None:
         self._configured = configured
         self._paths = paths
+        self._courier: SimpleQueue[tuple[str, str, int | None]] | None = None
 
     @property
     def is_private(self) -> bool:
@@ -94,6 +97,24 @@ class Broker:
         """Ask for a task to run soon, and say whether the broker took the request."""
         if self.is_private and not self._is_there():
             return False
+        if self._courier and not kwargs:
+            self._courier.put((task, queue, expires))
+            return True
+        return self._send(task, queue, expires, kwargs)
+
+    def wake_from_a_thread(self) -> None:
+        """For a server: no answer waits for a frozen broker, and a burst sends one wake-up."""
+        self._courier = waiting = SimpleQueue[tuple[str, str, int | None]]()
+
+        def deliver() -> None:
+            while True:
+                for wanted in {waiting.get(), *(waiting.get() for _ in range(waiting.qsize()))}:
+                    self._send(*wanted, {})
+                time.sleep(0.05)
+
+        threading.Thread(target=deliver, daemon=True).start()
+
+    def _send(self, task: str, queue: str, expires: int | None, kwargs: dict[str, object]) -> bool:
         try:
             # A connection of its own: a pooled one is stale after the broker restarts.
             with self.app.connection_for_write(transport_options={"max_retries": 0}) as connection:

@@ -3,9 +3,9 @@
 import os
 import subprocess
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from longwatch.claude.invocation import HEADLESS_ENV
 from longwatch.errors import LongwatchError
@@ -27,20 +27,20 @@ class Claim:
 
 
 @dataclass
-class Admission:
-    offers: list[tuple[Work, Offer]] = field(default_factory=list)  # that may start now
+class Holds:
     short_of_memory: str | None = None
     overspent: str | None = None
 
 
 def fill(runtime: Runtime, kinds: Sequence[Work]) -> None:
     while True:
+        held_by = Holds()
         with runtime.board.read() as db:  # most looks find nothing, and need no write
-            admission = _admit(Gate(runtime, db), kinds)
+            any_may_start = any(_admitted(Gate(runtime, db), kinds, held_by))
         # Our copies of the locks cover the time from the claim until the runner has its own.
         with ExitStack() as held:
-            if not (claim := admission.offers and _claim(runtime, kinds, held)):
-                holds.note(runtime, memory=admission.short_of_memory, spending=admission.overspent)
+            if not (claim := any_may_start and _claim(runtime, kinds, held)):
+                holds.note(runtime, memory=held_by.short_of_memory, spending=held_by.overspent)
                 return
             failure = _start(runtime, claim)
         if failure:
@@ -49,26 +49,25 @@ def fill(runtime: Runtime, kinds: Sequence[Work]) -> None:
             settle.send_waiter(runtime, claim.work, claim.run)
 
 
-def _admit(gate: Gate, kinds: Sequence[Work]) -> Admission:
-    admission = Admission()
+def _admitted(gate: Gate, kinds: Sequence[Work], held_by: Holds) -> Iterator[tuple[Work, Offer]]:
+    """One at a time: the first is nearly always taken, and every other writer waits meanwhile."""
     for work in kinds:
         for offer in work.offers(gate):
             if offer.is_agent and (gate.paused or gate.overspent):
-                admission.overspent = gate.overspent
+                held_by.overspent = gate.overspent
                 continue
             fit = gate.fit(offer.run)
             offer.run.expected_memory = fit.need
-            admission.short_of_memory = admission.short_of_memory or fit.refusal
+            held_by.short_of_memory = held_by.short_of_memory or fit.refusal
             if not fit.refusal:
-                admission.offers.append((work, offer))
+                yield work, offer
             elif not fit.hopeless:
-                return admission  # or small work would keep large work waiting for ever
-    return admission
+                return  # or small work would keep large work waiting for ever
 
 
 def _claim(runtime: Runtime, kinds: Sequence[Work], held: ExitStack) -> Claim | None:
     with runtime.board.write() as db:
-        for work, offer in _admit(Gate(runtime, db), kinds).offers:
+        for work, offer in _admitted(Gate(runtime, db), kinds, Holds()):
             run = offer.run
             run.host, run.tag = runtime.host, uuid.uuid4().hex
             folder = records.folder_of(runtime, run)

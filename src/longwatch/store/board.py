@@ -1,5 +1,6 @@
 """Connections and transactions."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +23,8 @@ class Board:
         self._engine = _connect(_parse(url) if url else URL.create("sqlite", database=str(default)))
         self._writer = self._engine.execution_options(writes=True)
         self._current = False
+        # SQLite's waiters sleep and try again, so threads that queue here get in sooner.
+        self._turn = threading.RLock()
 
     def __str__(self) -> str:
         url = self._engine.url
@@ -38,7 +41,7 @@ class Board:
     def write(self) -> Iterator[Session]:
         """Writers go one at a time on both databases, so what one has read stays true."""
         self.open()
-        with Session(self._writer, expire_on_commit=False) as db, db.begin():
+        with self._turn, Session(self._writer, expire_on_commit=False) as db, db.begin():
             yield db
 
     def open(self) -> None:

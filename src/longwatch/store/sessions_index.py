@@ -70,6 +70,7 @@ CREATE TABLE events (
 );
 CREATE UNIQUE INDEX events_once ON events (session, ref, part);
 CREATE INDEX headings ON events (session, kind) WHERE kind IN ('prompt', 'command', 'title');
+CREATE INDEX delegations ON events (session) WHERE kind = 'prompt' AND agent NOT NULL;
 CREATE INDEX queued_prompts ON events (session) WHERE queued;
 CREATE VIRTUAL TABLE words USING fts5(asked, replied, tools, content='', {TOKENIZER});
 INSERT INTO words (words, rank) VALUES ('automerge', 8);

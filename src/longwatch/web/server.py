@@ -12,6 +12,9 @@ def serve(runtime: Runtime, listener: socket.socket) -> None:
     async def show_life() -> None:
         runtime.paths.heartbeat("web").touch()
 
+    # asyncio does this only for sockets of its own. Without it, each answer waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    runtime.broker.wake_from_a_thread()
     config = uvicorn.Config(
         app.build(runtime, lambda: server.should_exit),
         log_config=None,

@@ -94,8 +94,8 @@ def shown_for(db: sqlite3.Connection, event: sqlite3.Row) -> sqlite3.Row:
 def subagents(db: sqlite3.Connection, session: int) -> list[sqlite3.Row]:
     """The prompt that each began with."""
     return db.execute(
-        "SELECT min(id) AS id, agent, text FROM events INDEXED BY headings "
-        "WHERE kind IN ('prompt', 'command', 'title') AND session = ? AND agent NOT NULL "
+        "SELECT min(id) AS id, agent, text FROM events INDEXED BY delegations "
+        "WHERE kind = 'prompt' AND session = ? AND agent NOT NULL "
         "GROUP BY iif(agent = 'inline', id, agent) ORDER BY 1",
         [session],
     ).fetchall()
