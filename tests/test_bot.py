@@ -2,13 +2,23 @@
 
 import json
 import time
+from datetime import timedelta
+from unittest import mock
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sqlalchemy.exc import OperationalError
 
+from longwatch.bot import buttons as bot_buttons
+from longwatch.bot import commands, replies, role
+from longwatch.clock import utcnow
 from longwatch.demo.model import Reply, report
+from longwatch.orchestrator import brief, questions
 from longwatch.remote import telegram as remote
+from longwatch.store.questions import Question
 from tests.support.rig import risky, until
+from tests.support.tools import run
 
 
 def reply_to(telegram, text, words, **options):
@@ -123,6 +133,52 @@ def test_outages_limits_repeats_and_a_rival(pool, model, telegram):
     assert (len(telegram.saying("Ticket 1 is queued")), len(pool.ask("ticket", "list"))) == (1, 1)
     assert len(telegram.saying("line <899>")) == 1
     assert telegram.TOKEN not in pool.log
+
+
+@pytest.mark.filterwarnings("ignore:Please use 'Bot.getUpdates'")
+def test_no_update_holds_up_those_behind_it(pool, telegram, monkeypatch):
+    faults = [OperationalError("", None, OSError("locked")), KeyError("a bug")]
+    monkeypatch.setitem(commands.COMMANDS, "status", (mock.Mock(side_effect=faults), ""))
+    monkeypatch.setattr(brief, "compose", mock.Mock(side_effect=OSError(13, "Denied", "notes")))
+    telegram.write(None, chat=7, dice={"of a newer kind": True})
+    telegram.write(None, new_chat_title="Ours")
+    for text in ("/status", "How are things?", "/tickets"):
+        telegram.write(text)
+
+    async def read():
+        reader = role._Role(pool.runtime, pool.runtime.telegram)
+        async with pool.runtime.telegram.connect() as bot:
+            with pytest.raises(OperationalError):  # which is tried again
+                await reader._take_updates(bot)
+            await reader._take_updates(bot)
+            telegram.refusal = (200, {"result": []})
+            await reader._take_updates(bot)
+            telegram.refusal = None
+            await reader._take_updates(bot)  # and gets them all again
+
+    run(read)
+    assert [poll["offset"] for poll in telegram.called("getUpdates")] == ["0", "2", "0"]
+    said = [reply.text.partition(";")[0] for reply in replies.ready(pool.runtime)]
+    assert said == [
+        "That failed, by a fault in Longwatch",
+        "Cannot use notes: Denied.",
+        "There are no tickets",
+    ]
+
+
+@pytest.mark.parametrize(("seconds", "answer"), [(0, "1"), (10, "2")])
+def test_a_button_works_again_only_if_the_dialog_missed_the_key(pool, monkeypatch, seconds, answer):
+    monkeypatch.setattr(questions, "Stack", mock.Mock())  # as if it were running
+    monkeypatch.setattr(questions, "once_passed_on", lambda *_: None)
+    with pool.runtime.board.write() as db:
+        db.add(question := Question(text="1. Yes\n2. No", is_request=True, asked_at=utcnow()))
+    bot_buttons.offer(pool.runtime)
+    with pool.runtime.board.write() as db:
+        db.add(question)
+        question.answer, question.pressed_at = "1", utcnow() - timedelta(seconds=seconds)
+    bot_buttons.press(pool.runtime, replies.ready(pool.runtime)[0].options["buttons"]["Deny"])
+    with pool.runtime.board.read() as db:
+        assert questions.on_screen(db).answer == answer
 
 
 def test_init_suggests_a_second_bot_where_another_program_reads_this_one(rig, telegram):

@@ -29,8 +29,8 @@ class Telegram(Loopback):
     def called(self, method):
         return [fields for name, fields in list(self.calls) if name == method]
 
-    def write(self, text, *, chat=42, age=0):
-        self._add(message=_message(chat, age) | {"text": text})
+    def write(self, text, *, chat=42, age=0, **more):
+        self._add(message=_message(chat, age) | {"text": text, **more})
 
     def press(self, data, *, chat=42):
         person = {"id": chat, "is_bot": False, "first_name": "test"}

@@ -1,9 +1,11 @@
 """The orchestrator's dialogs, as messages with buttons. A button is bound to one request."""
 
 import hashlib
+from datetime import timedelta
 
 from sqlalchemy import select
 
+from longwatch.clock import utcnow
 from longwatch.errors import LongwatchError
 from longwatch.orchestrator import questions
 from longwatch.recall.scrub import scrub
@@ -12,6 +14,7 @@ from longwatch.store.questions import Question
 from longwatch.store.replies import Reply
 
 STALE = "That request is no longer open. Nothing was done."
+NOT_TAKEN = timedelta(seconds=5)  # a dialog that outlasts its key by this much may be given another
 
 
 def offer(runtime: Runtime) -> None:
@@ -35,8 +38,9 @@ def press(runtime: Runtime, data: str) -> tuple[str, bool]:
     labels = {key: label for label, key in _choices(question).items()} if question else {}
     if not question or name != _name(question) or key not in labels or question.declined_at:
         return STALE, True
+    again = question.pressed_at and utcnow() - question.pressed_at > NOT_TAKEN
     try:
-        given = questions.answer(runtime, key, question.id, only_if_open=True)
+        given = questions.answer(runtime, key, question.id, only_if_open=not again)
         questions.once_passed_on(runtime, given)
     except LongwatchError as error:
         return str(error), False

@@ -1,16 +1,18 @@
 """What the bot does with a message. Each leaves a reply on the board, to be sent."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 
 from sqlalchemy import select
+from sqlalchemy.exc import OperationalError
 
 from longwatch import overview
 from longwatch.clock import spoken, utcnow
 from longwatch.config.settings import TELEGRAM
 from longwatch.errands import chat
-from longwatch.errors import BadInput
+from longwatch.errors import BadInput, Unavailable
 from longwatch.orchestrator import brief, inbox, resets, sightings
 from longwatch.recall.scrub import scrub
 from longwatch.remote.broker import TICKETS
@@ -20,6 +22,8 @@ from longwatch.store.replies import Reply
 from longwatch.store.resets import Kind
 from longwatch.store.tickets import TicketState
 from longwatch.tickets import detail, filing, lookup, rights
+
+log = logging.getLogger(__name__)
 
 STALE = timedelta(minutes=10)  # Telegram keeps a message for a day while we are down
 REMEMBERED = timedelta(hours=1)  # of plain chat
@@ -39,18 +43,22 @@ def take(runtime: Runtime, cause: str, text: str, age: timedelta) -> None:
             return
     first, *rest = text.split(maxsplit=1) or [""]
     name = first[1:].partition("@")[0].lower()
-    if not first.startswith("/") and text.strip():
-        _chat(Said(runtime, cause, text))
-        return
     reply: Reply | str
     try:
+        if not first.startswith("/") and text.strip():
+            _chat(Said(runtime, cause, text))
+            return
         if name in _TIMELY and age > STALE:
             reply = f"That /{name} was sent {spoken(age)} ago, so I left it; send it again."
         else:
             command = COMMANDS[name][0] if name in COMMANDS else _help
             reply = command(Said(runtime, cause, "".join(rest)))
-    except BadInput as error:
-        reply = str(error)
+    except (OperationalError, Unavailable):
+        raise  # the board will be back, and Telegram keeps the message until then
+    except Exception as error:  # or it would come again and again, and hold up those behind it
+        if not (why := runtime.explain(error)):
+            log.exception("A Telegram message could not be answered.")
+        reply = why or "That failed, by a fault in Longwatch; `longwatch logs` has the cause."
     reply = Reply(text=reply) if isinstance(reply, str) else reply
     with runtime.board.write() as db:
         reply.cause = cause

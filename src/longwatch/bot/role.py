@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import warnings
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
 
@@ -19,6 +20,7 @@ from telegram import error as telegram_error
 from longwatch.alerts import record as alerts
 from longwatch.bot import buttons, commands, replies
 from longwatch.clock import doubled, utcnow
+from longwatch.host.files import Json
 from longwatch.remote import telegram
 from longwatch.remote.telegram import Chat, Contested, NotSent
 from longwatch.runtime import Runtime
@@ -31,6 +33,7 @@ FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=1), timedelta(minutes=1)
 
 
 def run(runtime: Runtime) -> None:
+    warnings.filterwarnings("ignore", message="Please use 'Bot.getUpdates'")
     asyncio.run(_Role(runtime, Chat(runtime.settings.telegram)).run())
 
 
@@ -80,17 +83,31 @@ class _Role:
     async def _take_updates(self, bot: Bot) -> None:
         """The next request confirms an update, so none is confirmed before it is on the board."""
         kinds = (Update.MESSAGE, Update.CALLBACK_QUERY)
-        for update in await bot.get_updates(self._offset, timeout=POLL, allowed_updates=kinds):
-            chat = update.effective_chat
-            if chat and self._chat_id in (str(chat.id), f"@{chat.username}"):
+        asked = {"offset": self._offset, "timeout": POLL, "allowed_updates": kinds}
+        # Not get_updates, which fails as a whole when it cannot parse one, from whatever chat.
+        updates = await bot.do_api_request("getUpdates", asked, read_timeout=POLL + 15)
+        for fields in updates:
+            if update := self._if_ours(fields, bot):
                 await self._take(update)
                 self._has_news.set()
-            self._offset = update.update_id + 1
+            self._offset = fields["update_id"] + 1
+        if not updates:
+            self._offset = 0  # all is confirmed, and after a quiet week the ids start anywhere
+
+    def _if_ours(self, fields: Json, bot: Bot) -> Update | None:
+        try:
+            update = Update.de_json(fields, bot)
+        except Exception as error:
+            log.warning("A Telegram update could not be read, and was passed over: %r", error)
+            return None
+        chat = update.effective_chat
+        return update if chat and self._chat_id in (str(chat.id), f"@{chat.username}") else None
 
     async def _take(self, update: Update) -> None:
         if update.callback_query:
             await self._press(update.callback_query)
-        elif message := update.message:
+        # One with neither only says that something was pinned, or that someone joined.
+        elif (message := update.message) and (message.text or message.effective_attachment):
             cause = f"telegram-{message.date.timestamp():.0f}-{update.update_id}"
             text, age = message.text or "", utcnow() - message.date
             await asyncio.to_thread(commands.take, self._runtime, cause, text, age)
