@@ -1,5 +1,6 @@
 """Two installations on loopback, each the other's peer."""
 
+import json
 import socket
 import tempfile
 from pathlib import Path
@@ -85,3 +86,23 @@ def test_a_peer_that_fails_in_any_way_leaves_the_local_answers_and_a_note(pool, 
         assert (len(answer["hits"]), len(answer["problems"])) == (1, 4)
         assert [bool(one["error"]) for one in pool.ask("status")["peers"]] == [True] * 4
     assert "add --key" in refusal(pool.run("ticket", "add", "x", "--peer", "closed"), 1)
+
+
+def test_a_peer_of_another_version_or_behind_a_proxy_ends_in_a_sentence(pool):
+    older = pool.status()
+    del older["orchestrator"]["since"]
+    answers = {
+        "status": json.dumps(older),
+        "activity": '[{"at": "2026-01-31T12:00", "kind": "k", "text": "t"}]',
+        "search quince": "[" * 100_000,
+        "sessions show x --peer odd": '{"session_id": "x", "user_requests": []}',
+    }
+    with Service() as odd:
+        pool.configure(peers=[peer(pool, "odd", odd.url)])
+        for command, answer in answers.items():
+            odd.body = answer.encode()
+            done = pool.run(*command.split())
+            assert "a version that does not fit" in done.stdout + done.stderr, command
+        odd.status, odd.body = 502, b'{"error": "Nobody took Bearer lw_unknown."}'
+        said = refusal(pool.run("ticket", "add", "x", "--peer", "odd"), 1)
+        assert "Bearer ***. To try again" in said

@@ -15,22 +15,11 @@ from longwatch.recall.finding import SESSIONS, Finder
 from longwatch.recall.hits import Hit
 from longwatch.recall.sessions.filters import Filter
 from longwatch.remote import peer as remote
+from longwatch.remote import peer_shapes as shapes
 from longwatch.runtime import Runtime
 
 PATIENCE = 2  # seconds, for all of them together
 LOCAL = "local"
-
-_HIT = ("title", "snippet", "session_id", "event", "at", "project", "ticket", "job", "lacks")
-_STATUS = (
-    "running",
-    "orchestrator",
-    "tickets",
-    "inbox",
-    "paused",
-    "alerts",
-    "questions",
-    "failed_lately",
-)
 
 
 def named(runtime: Runtime, name: str) -> Peer:
@@ -41,18 +30,6 @@ def named(runtime: Runtime, name: str) -> Peer:
     return known[name]
 
 
-def ask(
-    peer: Peer, path: str, params: Json, *, having: tuple[str, ...], many: bool = False, **more: Any
-) -> Any:
-    """An object with those fields, or a list of them."""
-    answer = remote.call(peer, path, params, **more)
-    items = answer if isinstance(answer, list) else [answer]
-    fits = all(isinstance(item, dict) and item.keys() >= set(having) for item in items)
-    if not fits or many != isinstance(answer, list):
-        raise remote.strange(peer)
-    return answer
-
-
 def search(
     finder: Finder, text: str, sources: tuple[str, ...], narrowed: Filter, limit: int
 ) -> list[Json]:
@@ -60,11 +37,8 @@ def search(
     runtime = finder.runtime
     if not runtime.settings.peers or SESSIONS not in sources:
         return [hit.shown for hit in finder.search(text, sources, narrowed, limit)]
-    params = vars(narrowed) | {
-        "q": text.encode(errors="replace").decode(),
-        "limit": min(limit, 1000),
-    }
-    collect = _ask_all(runtime, "sessions/search", params, having=_HIT, many=True)
+    params = vars(narrowed) | {"q": text, "limit": min(limit, 1000)}
+    collect = _ask_all(runtime, "sessions/search", params, list[shapes.Hit])
     found = finder.search(text, sources, narrowed, limit)
     lists = [[Hit(hit.lacks, hit.shown | {"machine": LOCAL}) for hit in found]]
     for name, theirs in collect(finder.problems).items():
@@ -74,8 +48,9 @@ def search(
 
 def session(runtime: Runtime, name: str, session_id: str, ref: str | None, *, whole: bool) -> Json:
     params = {"event": ref or None, "events": whole}
-    path, having = f"sessions/{quote(session_id, safe='')}", ("session_id", "user_requests")
-    found: Json = ask(named(runtime, name), path, params, having=having)
+    path = f"sessions/{quote(session_id, safe='', errors='replace')}"
+    shape = shapes.Conversation if ref or whole else shapes.Session
+    found: Json = remote.call(named(runtime, name), path, params, shape)
     return found | {"machine": name}
 
 
@@ -84,7 +59,7 @@ def activity(runtime: Runtime, own: list[Json], params: Json, problems: list[str
     if not runtime.settings.peers:
         return own
     params = params | {"latest": True, "limit": min(params["limit"], 1000)}
-    theirs = _ask_all(runtime, "activity", params, having=("at", "kind", "text"), many=True)
+    theirs = _ask_all(runtime, "activity", params, list[shapes.Activity])
     each = {LOCAL: own} | theirs(problems)
     found = [one | {"machine": name} for name, entries in each.items() for one in entries]
     return sorted(found, key=lambda one: one["at"])[-max(params["limit"], len(own)) :]
@@ -92,7 +67,7 @@ def activity(runtime: Runtime, own: list[Json], params: Json, problems: list[str
 
 def statuses(runtime: Runtime) -> list[Json]:
     problems: list[str] = []
-    found = _ask_all(runtime, "status", {}, having=_STATUS)(problems)
+    found = _ask_all(runtime, "status", {}, shapes.Status)(problems)
     errors = iter(problems)
     return [
         {"name": peer.name, "status": found.get(peer.name)}
@@ -102,14 +77,14 @@ def statuses(runtime: Runtime) -> list[Json]:
 
 
 def _ask_all(
-    runtime: Runtime, path: str, params: Json, **shape: Any
+    runtime: Runtime, path: str, params: Json, shape: object
 ) -> Callable[[list[str]], dict[str, Any]]:
     """Starts asking. What it returns waits for the answers, and notes each peer that gave none."""
     answers: dict[str, Any] = {}
 
     def ask_one(peer: Peer) -> None:
         try:
-            answers[peer.name] = ask(peer, path, params, timeout=2 * PATIENCE, **shape)
+            answers[peer.name] = remote.call(peer, path, params, shape, timeout=2 * PATIENCE)
         except LongwatchError as error:
             answers[peer.name] = error
 

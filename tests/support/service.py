@@ -21,7 +21,7 @@ class Loopback(ThreadingHTTPServer):
 class Service(Loopback):
     def __init__(self):
         super().__init__(_Handler)
-        self.status = 200
+        self.status, self.body = 200, b""
         self.calls = []  # the status given, the path, the headers and the body
 
 
@@ -34,5 +34,6 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.calls.append((self.server.status, self.path, self.headers, body))
         self.send_response(self.server.status)
         self.end_headers()
+        self.wfile.write(self.server.body)
 
     do_GET = do_POST

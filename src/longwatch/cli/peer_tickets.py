@@ -10,10 +10,11 @@ from longwatch import peers, runtime
 from longwatch.cli import inputs, output
 from longwatch.errors import BadInput, Unavailable
 from longwatch.host.files import Json
+from longwatch.remote import peer as remote
+from longwatch.remote import peer_shapes as shapes
 from longwatch.tickets import request, rights, states
 
 _PAGE = 1000
-_FIELDS = ("id", "title", "state", "attempts", "created_at", "reason", "summary")
 
 
 def latest(name: str, wanted: Sequence[str], limit: int | None) -> list[Json]:
@@ -21,9 +22,9 @@ def latest(name: str, wanted: Sequence[str], limit: int | None) -> list[Json]:
     params: Json = {"state": list(map(str, wanted)), "limit": _PAGE}
     if limit and limit <= _PAGE:
         params |= {"latest": True, "limit": limit}
-    while page := peers.ask(peer, "tickets", params, having=_FIELDS, many=True):
+    while page := remote.call(peer, "tickets", params, list[shapes.Ticket]):
         found += [ticket | {"machine": name} for ticket in page]
-        if "latest" in params:
+        if "latest" in params or len(page) < _PAGE:
             break
         params["after"] = page[-1]["id"]
     return found[-limit:] if limit else found
@@ -31,7 +32,7 @@ def latest(name: str, wanted: Sequence[str], limit: int | None) -> list[Json]:
 
 def get(name: str, ticket_id: int) -> Json:
     peer = peers.named(runtime.current(), name)
-    ticket: Json = peers.ask(peer, f"tickets/{ticket_id}", {}, having=(*_FIELDS, "runs"))
+    ticket: Json = remote.call(peer, f"tickets/{ticket_id}", {}, shapes.WholeTicket)
     return ticket | {"machine": name}
 
 
@@ -41,7 +42,7 @@ def add(name: str, fields: Json, *, patience: float | None, as_json: bool) -> No
         raise BadInput("Only a person may file a ticket on a peer; ask the user.")
     body = request.parse(fields | {"key": key}).model_dump(exclude_defaults=True)
     try:
-        ticket = peers.ask(peer, "tickets", {}, body=body, having=_FIELDS) | {"machine": name}
+        ticket = remote.call(peer, "tickets", {}, shapes.Ticket, body=body) | {"machine": name}
     except Unavailable as error:
         raise Unavailable(f"{error} To try again without a double, add --key {key}.") from None
 

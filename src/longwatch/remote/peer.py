@@ -3,6 +3,8 @@
 import logging
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from longwatch.config.settings import Peer
 from longwatch.config.text import read_text
 from longwatch.errors import BadInput, LongwatchError, Unavailable
@@ -11,8 +13,15 @@ from longwatch.remote.web import shown
 
 
 def call(
-    peer: Peer, path: str, params: Json, *, body: Json | None = None, timeout: float = 15
+    peer: Peer,
+    path: str,
+    params: Json,
+    shape: Any,
+    *,
+    body: Json | None = None,
+    timeout: float = 15,
 ) -> Any:
+    """The answer as it came, once it is known to have that shape."""
     import httpx
 
     logging.getLogger("httpx").setLevel(logging.CRITICAL)
@@ -23,7 +32,7 @@ def call(
         answer = httpx.request(
             "GET" if body is None else "POST",
             f"{peer.url.rstrip('/')}/api/v1/{path}",
-            params={name: value for name, value in params.items() if value is not None},
+            params={name: _sendable(value) for name, value in params.items() if value is not None},
             json=body,
             headers={"Authorization": f"Bearer {token}"},
             timeout=timeout,
@@ -32,6 +41,7 @@ def call(
             verify=peer.url.startswith("https:"),  # loading the certificates takes a while
         )
         if answer.is_success:
+            TypeAdapter(shape).validate_json(answer.content, strict=True)
             return answer.json()
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         cause = "no answer in time" if isinstance(error, httpx.TimeoutException) else error
@@ -39,11 +49,17 @@ def call(
             f"The peer {peer.name} cannot be reached at {shown(peer.url)} ({cause})."
         ) from None
     except ValueError:
-        raise strange(peer) from None
+        raise LongwatchError(
+            f"What answers for the peer {peer.name} is no Longwatch, or a version that does not "
+            "fit this one; check its url, or upgrade both."
+        ) from None
     said = parse_json(answer.content).get("error") or f"It answered {answer.status_code}."
     kind = BadInput if answer.status_code in (400, 403, 404, 413, 422) else LongwatchError
-    raise kind(f"The peer {peer.name} refused. {str(said)[:500]}")
+    # A proxy answers 502 while the peer restarts.
+    raise (Unavailable if answer.is_server_error else kind)(
+        f"The peer {peer.name} refused. {str(said).replace(token, '***')[:500]}"
+    )
 
 
-def strange(peer: Peer) -> LongwatchError:
-    return LongwatchError(f"What answers for the peer {peer.name} is no Longwatch; check its url.")
+def _sendable(value: Any) -> Any:
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
