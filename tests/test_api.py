@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
+from sqlalchemy import text
 
 from longwatch.beat_schedule import SCHEDULE
+from longwatch.store import activity
 from tests.support.rig import refusal, until
 from tests.support.site import Site, client
 from tests.support.transcripts import Transcript
@@ -22,11 +24,11 @@ def outcome(answer):
 
 def test_a_ticket_is_committed_without_a_broker_and_a_repeat_replays(runtime, pool):
     with Site(pool), client(pool, "submit") as shop, client(pool, "submit", "other") as other:
-        key = {"Idempotency-Key": "order-1"}
+        key = {"Idempotency-Key": "café-1".encode()}
         first = shop.post(TICKETS, json={"title": "Ship"}, headers=key)
         assert (first.status_code, pool.ticket(1)["state"]) == (201, "queued")
         assert shop.get(first.headers["location"]).json()["workdir"] == str(pool.project)
-        again = shop.post(TICKETS, json={"title": "Ship", "key": "order-1"})
+        again = shop.post(TICKETS, json={"title": "Ship", "key": "café-1"})
         assert (again.status_code, again.json()) == (201, first.json())
         assert shop.post(TICKETS, json={"title": "Sink"}, headers=key).status_code == 422
         assert other.post(TICKETS, json={"title": "Sink"}, headers=key).json()["id"] == 2
@@ -56,6 +58,15 @@ def test_every_route_but_healthz_needs_a_living_token(pool, site):
             let_in = [p for v, p in routes if web.request(v, p, headers=headers).status_code != 401]
             assert let_in == ["/healthz"]
         assert web.get("/openapi.json").status_code == 401
+        assert web.head("/healthz").status_code == 200
+
+
+def test_a_board_that_takes_no_writes_can_still_be_read(pool, site):
+    with client(pool, "read") as web:
+        with pool.runtime.board.write() as db:
+            fail = "BEGIN SELECT raise(ABORT, 'disk is full'); END"
+            db.execute(text(f"CREATE TRIGGER no_room BEFORE UPDATE ON tokens {fail}"))
+        assert web.get("/metrics").status_code == 200
 
 
 class One(dict):
@@ -95,6 +106,8 @@ def test_a_bad_request_gets_a_4xx_that_names_the_cause(pool, site):
         (TICKETS, rb'{"title": "x", "\ud800": 1}', 422, "has no"),
         (TICKETS, b'{"title": "x", "priority": 1e999}', 422, "priority"),
         (TICKETS, b'{"title": "x", "after": [99]}', 422, "no ticket 99"),
+        (TICKETS, rb'{"title": "x", "after": ["\ud800"]}', 422, "No earlier ticket"),
+        (TICKETS, b'{"title": "x", "profile": "%s"}' % (b"a" * 5000), 422, "choose from"),
         (TICKETS, rb'{"title": "x", "key": "\u0000"}', 422, "key"),
         (TICKETS, rb'{"title": "x", "workdir": "\u0000"}', 422, "not a usable path"),
         (TICKETS, b'{"title": "x", "workdir": "%s"}' % (b"a" * 5000), 422, "not a usable path"),
@@ -118,7 +131,7 @@ def test_a_bad_request_gets_a_4xx_that_names_the_cause(pool, site):
     with client(pool, "admin") as admin:
         for path, body, status, words in cases:
             got = outcome(admin.request("GET" if body is None else "POST", path, content=body))
-            assert (got[0], words in got[1], len(got[1]) < 400) == (status, True, True), (path, got)
+            assert (got[0], words in got[1], len(got[1]) < 700) == (status, True, True), (path, got)
         assert not any([*pool.status()["tickets"].values(), *pool.status()["inbox"].values()])
         assert outcome(admin.post(f"{TICKETS}/{pool.add('x')}/release"))[0] == 409
 
@@ -136,6 +149,9 @@ def test_lists_are_paged(pool, site):
         assert [t["id"] for t in web.get(f"{TICKETS}?state=backlog").json()] == [4]
         [latest] = web.get("/api/v1/activity?limit=1&latest=true").json()
         assert latest["text"] == "The read token read was added."
+        with pool.runtime.board.write() as db:
+            activity.record(db, "odd", "A file.", name="\udcff")
+        assert web.get("/api/v1/activity?kind=odd").json()[0]["data"] == {"name": "?"}
         pages = [web.get(f"/api/v1/sessions/search?q=apple&limit=2&after={n}") for n in (0, 2)]
         assert sorted(h["session_id"] for page in pages for h in page.json()) == sorted(sessions)
 

@@ -1,11 +1,13 @@
 """Tokens for the HTTP API, and the links and cookies that sign a browser in."""
 
+import contextlib
 import hashlib
 import re
 import secrets
 from datetime import timedelta
 
 from sqlalchemy import delete, or_, select, update
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
 from longwatch.clock import rfc3339, utcnow
@@ -57,7 +59,8 @@ def check(runtime: Runtime, secret: str, use: Use) -> Token | None:
     with runtime.board.read() as db:
         token = _find(db, secret, use)
     if token and (not token.used_at or utcnow() - token.used_at > _NOTE_USE_EVERY):
-        with runtime.board.write() as db:
+        # With the disk full, the status and the metrics are needed more than ever.
+        with contextlib.suppress(DBAPIError), runtime.board.write() as db:
             db.execute(update(Token).filter_by(id=token.id).values(used_at=utcnow()))
     return token
 

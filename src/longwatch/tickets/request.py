@@ -178,6 +178,8 @@ class Drafter:
 
 
 def _encodable(value: object) -> object:
+    if isinstance(value, list):
+        return [_encodable(one) if isinstance(one, str) else one for one in value]
     return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 

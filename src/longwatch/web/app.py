@@ -27,6 +27,7 @@ _EXPECTED = (HTTPException, RequestValidationError, LongwatchError, DBAPIError, 
 service = APIRouter(tags=["service"])
 
 
+@service.head("/healthz", include_in_schema=False)  # as uptime monitors ask
 @service.get("/healthz")
 async def healthz() -> Json:
     """Says only that this process answers, and needs no token."""

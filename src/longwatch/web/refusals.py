@@ -17,6 +17,7 @@ _STATUSES = (
     (errors.Unavailable | errors.NotRunning, 503),
     (errors.LongwatchError, 409),
 )
+_END = 300
 _OF_THE_ROUTER = {
     "Not Found": "There is nothing at this address.",
     "Method Not Allowed": "This address does not take that method.",
@@ -36,4 +37,7 @@ def explain(runtime: Runtime, error: Exception) -> tuple[int, str, Mapping[str, 
         problem = "is missing" if first["type"] == "missing" else in_words(first, name)[-300:]
         return 422, f"{name} {problem}.", {}
     status = next((code for kind, code in _STATUSES if isinstance(error, kind)), 503)
-    return status, runtime.explain(error) or "", {"Retry-After": "2"} if status == 503 else {}
+    said = runtime.explain(error) or ""
+    if len(said) > 2 * _END:  # it quotes what was sent
+        said = f"{said[:_END]}…{said[-_END:]}"
+    return status, said, {"Retry-After": "2"} if status == 503 else {}

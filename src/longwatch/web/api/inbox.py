@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request
+from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import JSONResponse
 
 from longwatch.orchestrator import inbox
@@ -28,7 +28,7 @@ def list_messages(
     runtime: Current,
     paging: Annotated[Paging, Depends()],
     state: Annotated[list[stored.MessageState] | None, Query()] = None,
-) -> JSONResponse:
+) -> Response:
     with runtime.board.read() as db:
         found = inbox.latest(db, state or [], paging.limit, paging.start)
     return paging.answer(list(map(inbox.as_json, found)))

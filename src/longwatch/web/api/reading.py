@@ -2,8 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query
-from fastapi.responses import JSONResponse
+from fastapi import APIRouter, Depends, Query, Response
 
 from longwatch import overview
 from longwatch.host.files import Json
@@ -28,7 +27,7 @@ def status(runtime: Current) -> Json:
 @router.get("/activity", response_model=list[shapes.Activity])
 def list_activity(
     runtime: Current, paging: Annotated[Paging, Depends()], kind: str = "", since: str | None = None
-) -> JSONResponse:
+) -> Response:
     start = Filter.of(runtime, None, since, None).since
     with runtime.board.read() as db:
         found = activity.latest(db, paging.limit, kind=kind, since=start, after=paging.start)

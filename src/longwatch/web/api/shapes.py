@@ -1,12 +1,13 @@
 """The bodies and answers of the API, as OpenAPI describes them, and its paging."""
 
+import contextlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
-from fastapi import Header, Query, Request
-from fastapi.responses import JSONResponse
-from pydantic import BaseModel, ConfigDict, StrictBool, ValidationError
+from fastapi import Header, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError
 
 from longwatch.config.load import in_words, suggest
 from longwatch.errors import BadInput
@@ -40,7 +41,7 @@ class NewComment(Body):
 
 
 class Retry(Body):
-    allow: list[str] = []
+    allow: list[str] = Field(default=[], max_length=1000)
 
 
 class Answer(BaseModel):
@@ -109,11 +110,13 @@ class Paging:
     def start(self) -> int | None:
         return None if self.latest else self.after
 
-    def answer(self, items: Sequence[Json]) -> JSONResponse:
-        if self.latest or len(items) < self.limit:
-            return JSONResponse(items)
-        more = self.request.url.include_query_params(after=items[-1]["id"])
-        return JSONResponse(items, headers={"Link": f'<{more.path}?{more.query}>; rel="next"'})
+    def answer(self, items: Sequence[Json]) -> Response:
+        more = not self.latest and len(items) >= self.limit
+        url = more and self.request.url.include_query_params(after=items[-1]["id"])
+        headers = {"Link": f'<{url.path}?{url.query}>; rel="next"'} if url else {}
+        # A file's name can put half a surrogate pair into an item, and it would block its page.
+        body = json.dumps(items, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+        return Response(body, 200, headers, "application/json")
 
 
 def takes(model: type[BaseModel]) -> Json:
@@ -137,6 +140,8 @@ def parse(model: type[B], fields: Json) -> B:
 def keyed(fields: Json, header: str | None) -> Json:
     if header is None:
         return fields
+    with contextlib.suppress(UnicodeError):  # so that it equals the same key in a body
+        header = header.encode("latin-1").decode()
     key = header[1:-1] if len(header) > 1 and header[0] == header[-1] == '"' else header
     if fields.get("key") not in (None, key):
         raise BadInput("The Idempotency-Key and the body's key differ; give one of them.")

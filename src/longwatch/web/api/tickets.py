@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request
+from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import JSONResponse
 
 from longwatch.host.files import Json
@@ -29,7 +29,7 @@ def list_tickets(
     runtime: Current,
     paging: Annotated[Paging, Depends()],
     state: Annotated[list[TicketState] | None, Query()] = None,
-) -> JSONResponse:
+) -> Response:
     with runtime.board.read() as db:
         found = lookup.latest(db, state or [], paging.limit, paging.start)
     return paging.answer(list(map(lookup.as_json, found)))
