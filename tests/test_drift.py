@@ -62,7 +62,8 @@ def test_a_pages_commands_settings_and_links_exist(page):
     for example in re.findall(r"(?s)```toml\n(.*?)```", text):
         assert load.parse(example, page.name) != Settings()
     for target, anchor in re.findall(r"\]\(([\w/.-]*)(?:#([\w-]+))?\)", text):
-        headings = re.findall(r"(?m)^#+ (.*)", (page.parent / (target or page.name)).read_text())
+        linked = (page.parent / (target or page.name)).read_text(errors="replace")
+        headings = re.findall(r"(?m)^#+ (.*)", linked)
         assert not anchor or anchor in [
             re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
         ]

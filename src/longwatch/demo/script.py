@@ -54,9 +54,9 @@ def _converse(request: Request) -> Reply:
         return Reply(
             f"Settled, not to be reopened: the {day[0]}." if day else "Nothing is in flight."
         )
-    if "Read the whole archive." in request.latest:
+    if ":\nRead the whole archive." in request.latest:  # as a message, since a brief quotes it too
         return Reply("I have read it all, and my context is nearly full.", tokens=910_000)
-    if "When is the release?" in request.latest:
+    if ":\nWhen is the release?" in request.latest:
         return Reply(f"On {day[1]}." if day else "I have not been told.")
     if day and day[0] in request.latest:
         return Reply(f"Noted: we release on {day[1]}.")

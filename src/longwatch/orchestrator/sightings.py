@@ -1,5 +1,6 @@
 """What the pane worker puts on the board for those who only look: the screen, and the context."""
 
+import re
 from datetime import datetime
 
 from sqlalchemy import select
@@ -13,10 +14,9 @@ from longwatch.store.sightings import ContextReading, Glimpse
 
 
 def keep_screen(visit: Visit) -> None:
+    text = re.sub(r"\n(?:\s*\n){2,}", "\n\n", visit.screen.text.strip("\n").rstrip())
     with visit.write() as db:
-        db.merge(
-            Glimpse(id=1, at=visit.now, text=visit.screen.text.rstrip() if visit.agent else "")
-        )
+        db.merge(Glimpse(id=1, at=visit.now, text=text if visit.agent else ""))
 
 
 def note_context(visit: Visit, before: int | None) -> None:
