@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: demo test lint install pins
+.PHONY: demo test chaos bench lint install pins
 
 demo:  ## Watch the real stack work on a scripted model. ARGS=--once cleans up at the end
 	@sh scripts/setup.sh demo
@@ -9,6 +9,14 @@ demo:  ## Watch the real stack work on a scripted model. ARGS=--once cleans up a
 test: lint  ## Every check. ARGS goes to pytest
 	@sh scripts/setup.sh dev
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python scripts/isolated.py $(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+
+chaos:  ## Break a running stack for a quarter of an hour. ARGS="--seed 2 --cluster"
+	@sh scripts/setup.sh dev
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench:  ## The stack's figures, each beside its baseline
+	@sh scripts/setup.sh dev
+	$(BIN)/python scripts/isolated.py $(BIN)/python benchmarks/stack.py $(ARGS)
 
 lint:
 	@sh scripts/setup.sh dev

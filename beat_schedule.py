@@ -26,8 +26,13 @@ SCHEDULE = dict(
         every(30, "recall.index"),  # index what the file watcher missed
         every(10, "recall.distill"),  # after a rotation, have a model propose facts
         every(60, "audit.vitals"),  # the heartbeat row, the disk, watched units and URLs
+        every(1800, "audit.host"),  # end stray processes, and remove old logs and worktrees
+        every(3600, "audit.backup"),  # keep a daily backup
         every(1800, "audit.sweep"),  # mend drift, file what recurs, forget what is old
         every(5, "pauses.review"),  # lift a pause whose cause has passed
         every(2, "alerts.send"),  # send alerts and reminders
     ]
 )
+
+# These concern one machine, so on a shared board each host that runs tickets gets its own.
+ON_EVERY_HOST = ("tickets.sweep", "pressure.shed", "audit.host")

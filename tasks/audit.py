@@ -1,5 +1,5 @@
-from longwatch.audit import sweep, vitals
-from longwatch.remote.broker import CONTROL
+from longwatch.audit import backup, sweep, vitals
+from longwatch.remote.broker import CONTROL, TICKETS
 from longwatch.runtime import Runtime
 from longwatch.tasks.base import task
 
@@ -13,3 +13,14 @@ def take_vitals(runtime: Runtime) -> None:
 @task("audit.sweep", queue=CONTROL)
 def run_sweep(runtime: Runtime) -> None:
     sweep.run(runtime)
+
+
+@task("audit.host", queue=TICKETS)
+def tidy_this_host(runtime: Runtime) -> None:
+    if runtime.is_shared:  # otherwise there is one host, and the sweep sees to it
+        sweep.tidy_host(runtime)
+
+
+@task("audit.backup", queue=CONTROL)
+def keep_a_daily_backup(runtime: Runtime) -> None:
+    backup.daily(runtime)

@@ -1,5 +1,5 @@
 from longwatch.orchestrator import rotation
-from longwatch.remote.broker import CONTROL, TICKETS
+from longwatch.remote.broker import PANE, TICKETS
 from longwatch.runs import shedding
 from longwatch.runtime import Runtime
 from longwatch.tasks.base import task
@@ -10,6 +10,6 @@ def shed(runtime: Runtime) -> None:
     shedding.check(runtime)
 
 
-@task("pressure.orchestrator", queue=CONTROL)
+@task("pressure.orchestrator", queue=PANE)
 def rotate_if_bloated(runtime: Runtime) -> None:
     rotation.request_if_bloated(runtime)

@@ -180,25 +180,6 @@ def test_it_runs_on_postgresql_and_a_redis_of_your_own(pool, postgres):
     assert not pool.paths.board.exists()
 
 
-@pytest.mark.usefixtures("redis_url")
-def test_the_roles_run_under_the_stock_celery_command(pool):
-    pool.configure(orchestrator={"enabled": True})
-    number, message = pool.shell("true"), pool.tell("hello")
-    celery = [sys.executable, "-m", "celery", "-A", "longwatch.workers"]
-    workers = (["worker", "-Q", "longwatch.tickets"], ["worker", "-Q", "longwatch.pane", "-c", "1"])
-    env = pool.env | {"LONGWATCH_HOME": str(pool.home)}
-    started = [
-        subprocess.Popen([*celery, *role], env=env, cwd=pool.root) for role in (["beat"], *workers)
-    ]
-    try:
-        assert pool.finished(number)["state"] == "done"
-        assert pool.until_message(message).answer == "OK"
-    finally:
-        for process in started:
-            process.kill()
-            process.wait()
-
-
 def test_a_very_long_and_odd_home_path_just_works(pool):
     pool.home = pool.root / ("a long home " * 12) / ("it's #1, 100% é; $HOME" * 8)
     pool.paths.create()

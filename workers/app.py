@@ -7,11 +7,12 @@ from typing import Any
 
 from celery import Celery, signals
 
-from longwatch import tasks
+from longwatch import tasks, work
 from longwatch.beat_schedule import SCHEDULE
 from longwatch.orchestrator.watcher import Watcher
 from longwatch.recall import upkeep
 from longwatch.remote.broker import CONTROL, INDEX, INTAKE, PANE, TICKETS, on_host
+from longwatch.runs.keeper import Keeper
 from longwatch.runtime import Runtime
 from longwatch.tasks.base import leaving
 
@@ -48,6 +49,8 @@ def build(runtime: Runtime) -> "Celery[Any]":
             threading.Thread(target=Watcher(runtime).run, daemon=True).start()
         if "index" in roles:
             threading.Thread(target=upkeep.follow, args=(runtime, leaving), daemon=True).start()
+        if "tickets" in roles and runtime.is_shared:
+            Keeper(runtime, work.KINDS).start(leaving)
         if "tickets" in roles:
             runtime.broker.wake("tickets.sweep", on_host(TICKETS, runtime.host))
 

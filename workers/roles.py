@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import importlib
+import logging
 import os
 import secrets
 import socket
@@ -59,6 +60,12 @@ def plan(runtime: Runtime) -> dict[str, Callable[[], None]]:
     if runtime.broker.is_private and runtime.broker.url != FILES:
         roles = {BROKER: functools.partial(_redis, runtime), **roles}
     return dict(roles)
+
+
+def alone(runtime: Runtime, role: str) -> None:
+    logging.basicConfig(format="%(message)s")
+    runtime.board.open()
+    _bot(runtime) if role == "bot" else _web(runtime, preflight.web_socket(runtime))
 
 
 def flower_url(runtime: Runtime) -> str | None:

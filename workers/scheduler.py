@@ -10,8 +10,12 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
 from longwatch import runtime
+from longwatch.beat_schedule import ON_EVERY_HOST
 from longwatch.clock import utcnow
 from longwatch.errors import LongwatchError
+from longwatch.remote.broker import on_host
+from longwatch.runs import leases
+from longwatch.runtime import Runtime
 from longwatch.store.board import Board
 from longwatch.store.schedule import Slot
 
@@ -45,6 +49,13 @@ def _due(db: Session, periods: dict[str, int], now: datetime) -> list[str]:
     ]
 
 
+def _queues(current: Runtime, task: Any) -> list[str]:
+    if not current.is_shared or task.name not in ON_EVERY_HOST:
+        return [task.queue]
+    with current.board.read() as db:
+        return [on_host(task.queue, host) for host in leases.living_hosts(db)]
+
+
 class BoardScheduler(Scheduler):
     def setup_schedule(self) -> None:
         self.merge_inplace(self.app.conf.beat_schedule)
@@ -56,7 +67,8 @@ class BoardScheduler(Scheduler):
         try:
             for name in claim_due(current.board, periods, utcnow()):
                 task: Any = self.app.tasks[entries[name]["task"]]
-                current.broker.wake(task.name, task.queue, entries[name]["options"]["expires"])
+                for queue in _queues(current, task):
+                    current.broker.wake(task.name, queue, entries[name]["options"]["expires"])
         except (DBAPIError, LongwatchError) as error:
             log.warning("Beat cannot use the board: %s", getattr(error, "orig", error))
         now = utcnow()

@@ -20,7 +20,7 @@ from sqlalchemy.orm import Session
 
 from longwatch.alerts import record as alerts
 from longwatch.clock import doubled, spoken
-from longwatch.host import processes
+from longwatch.host import processes, systemd
 from longwatch.host.stack import Stack
 from longwatch.remote.broker import FILES
 from longwatch.runtime import Runtime
@@ -66,6 +66,7 @@ class Supervisor:
         self._begin()
         deadline = time.monotonic() + START_PATIENCE
         while not self._stopping and not self._stack.failure:
+            systemd.notify("WATCHDOG=1")
             self._ping_broker()
             for role in self._roles:
                 self._tend(role)
@@ -98,6 +99,7 @@ class Supervisor:
             self._stack.ready = True
             self._tell(_end_old_faults)
             self._publish()
+            systemd.notify("READY=1")
             on_ready()
             self._runtime.board.close()
         elif time.monotonic() > deadline or any(role.deaths >= 3 for role in late):
@@ -197,6 +199,7 @@ class Supervisor:
 
     def _stop(self) -> None:
         self._stopping, self._stack.ready = True, False
+        systemd.notify("STOPPING=1")
         self._publish()
         self._end(lambda child: child.name != BROKER)
         self._end(lambda child: True)  # the broker last, or the workers would wait for it

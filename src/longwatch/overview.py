@@ -1,6 +1,9 @@
 """How everything stands, from the board alone: the answer to `status`."""
 
+from collections import Counter
 from datetime import timedelta
+
+from sqlalchemy.orm import Session
 
 from longwatch.alerts import record as alerts
 from longwatch.audit import vitals
@@ -10,9 +13,10 @@ from longwatch.host.processes import Process
 from longwatch.host.stack import Stack
 from longwatch.orchestrator import deliver, dialogs, inbox, lifecycle, questions
 from longwatch.orchestrator.ladder import Limits
-from longwatch.runs import pauses, spending
+from longwatch.runs import leases, pauses, records, spending
 from longwatch.runtime import Runtime
 from longwatch.store.orchestrator import Orchestrator, State
+from longwatch.store.schedule import Slot
 from longwatch.tickets import lookup, waiting
 
 _STUCK = (lifecycle.DOWN, lifecycle.WAITING, lifecycle.FROZEN, deliver.STUCK)
@@ -24,7 +28,8 @@ def status(runtime: Runtime) -> Json:
         faults = alerts.open_faults(db)
         stuck = any(fault.key in _STUCK for fault in faults)
         return {
-            "running": stack is not None,
+            "running": stack is not None or _runs_elsewhere(runtime, db),
+            "hosts": _hosts(runtime, db),
             "orchestrator": _orchestrator(runtime, Orchestrator.of(db), bool(stack), stuck=stuck),
             "tickets": lookup.counts(db),
             "failed_lately": lookup.failed_since(db, utcnow() - timedelta(days=1)),
@@ -39,6 +44,18 @@ def status(runtime: Runtime) -> Json:
             "broker_url": runtime.broker.masked_url,
             "urls": {"web": stack and stack.web_url, "flower": stack and stack.flower_url},
         }
+
+
+def _runs_elsewhere(runtime: Runtime, db: Session) -> bool:
+    """Under the stock commands there is no supervisor, so go by beat."""
+    slot = None if runtime.broker.is_private else db.get(Slot, "tickets.sweep")
+    return bool(slot and slot.fired_at and utcnow() - slot.fired_at < timedelta(seconds=15))
+
+
+def _hosts(runtime: Runtime, db: Session) -> dict[str, int]:
+    """How many runs each has."""
+    living = leases.living_hosts(db) if runtime.is_shared else [runtime.host]
+    return dict.fromkeys(living, 0) | Counter(run.host for run in records.open_anywhere(db))
 
 
 def concerns(state: Json) -> list[tuple[str, str]]:

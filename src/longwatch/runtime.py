@@ -1,6 +1,7 @@
 """Wires the settings to the adapters, once per process."""
 
 import functools
+import secrets
 import socket
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
@@ -14,7 +15,7 @@ from longwatch.config.load import load
 from longwatch.config.paths import Paths
 from longwatch.config.settings import Settings
 from longwatch.errors import LongwatchError
-from longwatch.host import environment, files
+from longwatch.host import environment, files, locks
 from longwatch.host.git import Git
 from longwatch.host.memory import Memory
 from longwatch.host.tmux import Tmux
@@ -41,15 +42,28 @@ class Runtime:
     def host(self) -> str:
         """The machine's name when first seen. Only its host judges a run, so it must not change."""
         file = self.paths.state / "host"
-        if not (name := files.tail(file, 255).strip()):
-            files.write(file, (name := socket.gethostname()) + "\n")
+        if not (name := self.settings.host or files.tail(file, 255).strip()):
+            # Machines from one image share a name, and would take each other's runs for their own.
+            name = socket.gethostname() + f"-{secrets.token_hex(2)}" * self.is_shared
+            with locks.holding(self.paths.live / "host.lock"):
+                name = files.tail(file, 255).strip() or name
+                files.write(file, name + "\n")
         return name
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether other hosts can be on this board."""
+        return (self.settings.database_url or "").startswith("postgres")
+
+    @property
+    def backups(self) -> Path:
+        return self.settings.backup.dir or self.paths.data / "backups"
 
     @functools.cached_property
     def board(self) -> "Board":
         from longwatch.store.board import Board  # half a second, which a search can do without
 
-        return Board(self.settings.database_url, self.paths.board)
+        return Board(self.settings.database_url, self.paths.board, self.backups)
 
     @property
     def has_board(self) -> bool:

@@ -23,6 +23,6 @@ def provide(path):
 def _migrated():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "board")
-        with contextlib.closing(Board(None, path)) as board:
+        with contextlib.closing(Board(None, path, path.parent)) as board:
             board.open()
         return path.read_bytes()

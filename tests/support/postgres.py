@@ -11,21 +11,37 @@ import psycopg
 
 
 class Postgres:
+    def __init__(self, address=""):
+        """With an address, it also listens there."""
+        self._address = address
+
     def __enter__(self):
         found = [*Path("/usr/lib/postgresql").glob("*/bin/initdb"), shutil.which("initdb")]
         assert found[0], "PostgreSQL is not installed; `make test` installs it"
         self._bin = Path(found[0]).resolve().parent
         self.folder = Path(tempfile.mkdtemp(prefix="lw-pg-"))
-        self._user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
-        if self._user:
-            shutil.chown(self.folder, self._user)
+        self._user, self._prefix = None, []
+        if os.geteuid() == 0:  # it refuses to run as root
+            try:
+                shutil.chown(self.folder, "nobody")
+                self._user = "nobody"
+            except OSError:  # root only in a user namespace, which has no other user
+                self._prefix = ["unshare", "--map-user=1", "--map-group=1"]
         self._run("initdb", "--no-sync", "-A", "trust", "-U", "test", "-E", "UTF8")
-        options = f"-k {self.folder} -c listen_addresses= -c fsync=off"
-        self._run("pg_ctl", "start", "-w", "-l", self.folder / "log", "-o", options)
+        with (self.folder / "data" / "pg_hba.conf").open("a") as rules:
+            rules.write("host all all samenet trust\n")
+        self.start()
         return self
 
-    def __exit__(self, *_):
+    def start(self):
+        options = f"-k {self.folder} -c listen_addresses={self._address} -c fsync=off"
+        self._run("pg_ctl", "start", "-w", "-l", self.folder / "log", "-o", options)
+
+    def crash(self):
         self._run("pg_ctl", "stop", "-m", "immediate")
+
+    def __exit__(self, *_):
+        self.crash()
         shutil.rmtree(self.folder)
 
     def new_database(self):
@@ -33,8 +49,8 @@ class Postgres:
         where = {"host": str(self.folder), "user": "test", "dbname": "postgres"}
         with psycopg.connect(**where, autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
-        return f"postgresql://test@/{name}?host={self.folder}"
+        return f"postgresql://test@/{name}?host={self._address or self.folder}"
 
     def _run(self, program, *args):
-        argv = [self._bin / program, "-D", self.folder / "data", *args]
+        argv = [*self._prefix, self._bin / program, "-D", self.folder / "data", *args]
         subprocess.run(argv, user=self._user, cwd="/", check=True, stdout=subprocess.DEVNULL)

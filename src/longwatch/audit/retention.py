@@ -17,14 +17,14 @@ from longwatch.store.jobs import JobRun
 from longwatch.store.questions import Question
 from longwatch.store.replies import Reply
 from longwatch.store.resets import Reset
-from longwatch.store.runs import Run
+from longwatch.store.runs import LogPiece, Run
 from longwatch.store.sightings import ContextReading
 from longwatch.store.tokens import Token
 
 
 def prune(runtime: Runtime) -> list[str]:
     cutoff = utcnow() - runtime.settings.audit.keep
-    rows, files = _rows(runtime, cutoff), _files(runtime, cutoff)
+    rows, files = _rows(runtime, cutoff), old_files(runtime, cutoff)
     return [f"{rows} old rows and {files} old logs were deleted."] if rows or files else []
 
 
@@ -38,8 +38,11 @@ def _rows(runtime: Runtime, cutoff: datetime) -> int:
             delete(Activity).where(Activity.at < cutoff),
             delete(Heartbeat).where(Heartbeat.at < cutoff),
             delete(ContextReading).where(ContextReading.at < cutoff),
-            delete(Reply).where(Reply.created_at < cutoff),
+            delete(Reply).where(Reply.sent_at < cutoff),
             delete(Token).where(Token.expires_at < utcnow()),
+            delete(LogPiece).where(
+                LogPiece.run_id.in_(select(Run.id).where(Run.ended_at < cutoff))
+            ),
             delete(Notice).where(Notice.alert_id.in_(old_alerts)),
             delete(Alert).where(Alert.ended_at < cutoff),
             delete(Message).where(settled, Message.created_at < cutoff),
@@ -57,7 +60,7 @@ def _rows(runtime: Runtime, cutoff: datetime) -> int:
         return sum(db.connection().execute(statement).rowcount for statement in statements)
 
 
-def _files(runtime: Runtime, cutoff: datetime) -> int:
+def old_files(runtime: Runtime, cutoff: datetime) -> int:
     with runtime.board.read() as db:
         in_use = set(db.scalars(select(Run.tag).filter_by(ended_at=None)))
     runs = (path for path in runtime.paths.runs.glob("*/*/") if path.name not in in_use)

@@ -43,6 +43,15 @@ def run(runtime: Runtime) -> list[str]:
     return done + [f"audit.ping_url cannot be reached: {problem}"] * bool(problem)
 
 
+def tidy_host(runtime: Runtime) -> None:
+    with locks.holding(runtime.paths.live / "audit.lock"):
+        retention.old_files(runtime, utcnow() - runtime.settings.audit.keep)
+        done = drift.orphans(runtime) + drift.finished_worktrees(runtime)
+    for line in done:
+        with runtime.board.write() as db:
+            activity.record(db, "audit", line)
+
+
 def _recurring(runtime: Runtime) -> list[str]:
     filed = []
     with runtime.board.write() as db:

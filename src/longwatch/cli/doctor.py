@@ -26,7 +26,7 @@ from longwatch.recall.sessions.filters import Filter
 from longwatch.recall.vaults import places
 from longwatch.remote.broker import FILES, GET_REDIS
 from longwatch.runtime import Runtime
-from longwatch.workers import preflight
+from longwatch.workers import preflight, service
 
 commands = typer.Typer()
 
@@ -199,6 +199,22 @@ def _git(current: Runtime) -> str:
     raise Caution("Agents cannot commit; set user.name and user.email with `git config --global`.")
 
 
+def _service(current: Runtime) -> str | None:
+    """What works in this shell may rest on something that a reboot takes away."""
+    if (recorded := service.recorded(current)) is None:
+        return None
+    at_boot = Runtime(current.paths, current.settings)
+    at_boot.agent_env = environment.for_agents(current.settings.agent, recorded)
+    try:
+        at_boot.claude.program()
+        _billing(at_boot)
+        _git(at_boot)
+    except LongwatchError as error:
+        again = f"Then run `{command('service install')}` again."
+        raise type(error)(f"In the service's environment: {error} {again}") from None
+    return "the agent, its login and git work in its environment"
+
+
 def _telegram(current: Runtime) -> str:
     if not (chat := current.telegram):
         raise Caution(f"Alerts reach nobody; set up Telegram with `{command('init')}`.")
@@ -240,9 +256,8 @@ def _jobs(current: Runtime) -> str | None:
 
 
 def _stack(current: Runtime) -> str:
-    if not Stack.running(current.paths):
+    if not (state := overview.status(current))["running"]:
         raise Caution(f"Longwatch is not running; start it with `{command('up')}`.")
-    state = overview.status(current)
     if state["alerts"]:
         raise LongwatchError(f"{state['alerts'][0]['title']} See `{command('alerts')}`.")
     return f"running; the orchestrator is {status.describe_orchestrator(state['orchestrator'])}"
@@ -263,6 +278,7 @@ CHECKS: dict[str, Callable[[Runtime], str | None]] = {
     "folder": _folder,
     "add-ons": _layers,
     "git": _git,
+    "service": _service,
     "jobs": _jobs,
     "telegram": _telegram,
     "peers": _peers,

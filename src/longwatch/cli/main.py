@@ -26,6 +26,8 @@ MODULES = {
     "ticket": "tickets",
     "job": "jobs",
     **dict.fromkeys(("audit", "activity"), "audit"),
+    **dict.fromkeys(("service", "role"), "service"),
+    **dict.fromkeys(("backup", "restore"), "backup"),
     **dict.fromkeys(("dashboard", "connect", "token"), "access"),
     **dict.fromkeys(("index", "search"), "search"),
     **{name: name for name in ("sessions", "memory", "mcp", "demo")},

@@ -49,14 +49,12 @@ def describe_orchestrator(seen: Json) -> str:
 def _show(state: Json) -> None:
     seen = state["orchestrator"]
     down = f"not running; start it with `{output.command('up')}`"
-    asked = len(state["questions"])
+    asked, pid = len(state["questions"]), state["processes"].get("supervisor")
     held = seen["held_by"] and state["running"] and state["inbox"]["pending"]
     output.facts(
         [
-            (
-                "Longwatch",
-                f"running, pid {state['processes']['supervisor']}" if state["running"] else down,
-            ),
+            ("Longwatch", f"running{f', pid {pid}' if pid else ''}" if state["running"] else down),
+            ("Hosts", _hosts(state["hosts"])),
             ("Orchestrator", describe_orchestrator(seen)),
             ("Context", _context(seen)),
             ("Tickets", _counts(state["tickets"])),
@@ -80,6 +78,11 @@ def _show(state: Json) -> None:
 def _peer(state: Json) -> str:
     lines = [describe_orchestrator(state["orchestrator"]), f"tickets: {_counts(state['tickets'])}"]
     return "\n".join([*lines, *(text for _, text in overview.concerns(state))])
+
+
+def _hosts(runs: dict[str, int]) -> str | None:
+    lines = (f"{host}, running {count}" for host, count in runs.items())
+    return "\n".join(lines) if runtime.current().is_shared else None
 
 
 def _context(seen: Json) -> str | None:

@@ -118,6 +118,7 @@ def in_words(error: ErrorDetails, key: str) -> str:
         "model_type": f"must be a section, written [{key}]",
         "list_type": 'must be a list, such as ["a", "b"]',
         "bool_parsing": "must be true or false",
+        "string_pattern_mismatch": "must be made of letters, digits, dots and dashes",
         "too_short": "must not be empty",
         "zoneinfo_str": 'must be a time zone, such as "Africa/Johannesburg"',
     }.get(error["type"]) or re.sub(r"^\w+ should", "must", error["msg"])

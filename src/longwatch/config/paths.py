@@ -81,7 +81,7 @@ class Paths:
         return self.live / f"{Path(role).name}.heartbeat"
 
     def last_run(self, task: str) -> Path:
-        return self.live / "ran" / task
+        return self.data / "ran" / task
 
     def socket(self, name: str) -> Path:
         path = self.live / name
@@ -96,7 +96,7 @@ class Paths:
             self.state,
             self.runs,
             self.live,
-            self.live / "ran",
+            self.data / "ran",
             self.log.parent,
         ):
             try:

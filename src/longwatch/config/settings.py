@@ -82,6 +82,8 @@ class Tickets(Section):
     timeout: Duration = timedelta(hours=2)
     # The CLI waits five minutes on a silent API before it retries, so stay well above that.
     stall_after: Duration = timedelta(minutes=15)
+    # Lower, and a short outage ends every run; higher, and a dead host's work waits for longer.
+    lease: Annotated[Duration, Field(ge=timedelta(seconds=8))] = timedelta(minutes=2)
     roots: list[FullPath] = []
     # Higher, and a night of tickets leaves a person nothing to work with in the morning.
     hold_at_usage: Share = 0.8
@@ -122,6 +124,11 @@ class Audit(Section):
     ping_url: Url | None = None
     disk_reserve: Size = 1 << 30
     keep: Duration = timedelta(days=30)
+
+
+class Backup(Section):
+    dir: FullPath | None = None
+    keep: Count = Field(default=3, ge=0)
 
 
 class Pauses(Section):
@@ -234,6 +241,7 @@ class Peer(Section):
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
+    host: str | None = Field(default=None, pattern=r"^[\w.-]{1,64}$")
     timezone: ZoneInfo | None = None
     database_url: str | None = None
     broker_url: str | None = None
@@ -248,6 +256,7 @@ class Settings(BaseModel):
     notify: dict[str, Notify] = {}
     jobs: Jobs = Jobs()
     audit: Audit = Audit()
+    backup: Backup = Backup()
     recall: Recall = Recall()
     web: Web = Web()
     peers: list[Peer] = []

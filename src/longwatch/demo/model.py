@@ -101,9 +101,9 @@ class Model(ThreadingHTTPServer):
 
     request_queue_size = 128
 
-    def __init__(self, *scripts: Script) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, *scripts: Script, address: str = "127.0.0.1") -> None:
+        super().__init__((address, 0), _Handler)
+        self.url = f"http://{address}:{self.server_port}"
         self.scripts = list(scripts)
         self.requests: list[Request] = []
         self._lock = threading.Lock()

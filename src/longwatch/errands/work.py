@@ -44,7 +44,7 @@ class ErrandWork:
         return run.errand_id is not None and run.place == self.kind
 
     def offers(self, gate: Gate) -> Iterator[Offer]:
-        if not gate.has_room(aside=self.aside) or any(map(self.owns, gate.runs)):
+        if not gate.has_room(aside=self.aside) or any(map(self.owns, gate.everywhere)):
             return
         queued = (e for e in self.unclosed(gate.db, gate.runtime.host) if e.state == "queued")
         if errand := next(queued, None):

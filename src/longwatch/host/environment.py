@@ -22,18 +22,26 @@ _ACCESS = (
 )
 
 
-def basic() -> dict[str, str]:
+def basic(source: Mapping[str, str] = os.environ) -> dict[str, str]:
     """Enough for tmux and its shells, with nothing secret."""
     names = {*_BASICS, *_FOLDERS, "TMUX_TMPDIR"}
-    found = {k: v for k, v in os.environ.items() if k in names or k.startswith("LC_")}
+    found = {k: v for k, v in source.items() if k in names or k.startswith("LC_")}
     return {"PATH": os.defpath, "HOME": str(Path.home()), "LANG": "C.UTF-8"} | found
 
 
-def for_agents(agent: Agent) -> dict[str, str]:
-    passed = {name: os.environ[name] for name in (*_ACCESS, *agent.pass_env) if name in os.environ}
-    env = basic()
+def for_agents(agent: Agent, source: Mapping[str, str] = os.environ) -> dict[str, str]:
+    passed = {name: source[name] for name in (*_ACCESS, *agent.pass_env) if name in source}
+    env = basic(source)
     env.pop("TMUX_TMPDIR", None)
     return env | passed | agent.env
+
+
+def lasting(agent: Agent) -> dict[str, str]:
+    """What a service needs of this shell's variables, without those that end with the login."""
+    ours = {k: v for k, v in os.environ.items() if k.startswith("LONGWATCH_")}
+    found = basic() | for_agents(agent.model_copy(update={"env": {}})) | ours
+    passing = {"SSH_AUTH_SOCK", "TMPDIR", "XDG_RUNTIME_DIR"} - set(agent.pass_env)
+    return {name: value for name, value in found.items() if name not in passing}
 
 
 def find_program(name: str, env: Mapping[str, str]) -> str | None:

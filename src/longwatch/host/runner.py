@@ -1,7 +1,7 @@
 """Owns one run from start to exit file. Run as a script, on the standard library alone.
 
 It outlives the worker that started it, so it needs no broker and no database: it reads
-``spec.json`` and ``stop`` in the run's folder, and writes the output and ``exit.json`` there.
+``spec.json``, ``stop`` and its lease, and writes the output and ``exit.json`` in the run's folder.
 """
 
 import contextlib
@@ -101,6 +101,15 @@ def save(path: Path, facts: Json, *, durably: bool = False) -> None:
     path.with_suffix(".draft").replace(path)
 
 
+def has_lost_lease(spec: Json) -> bool:
+    if not spec.get("lease"):
+        return False
+    with contextlib.suppress(OSError, ValueError):
+        until: float = json.loads(Path(spec["lease"]).read_bytes())["until"]
+        return until < time.clock_gettime(time.CLOCK_BOOTTIME)
+    return True
+
+
 class Step:
     """One program of the run."""
 
@@ -158,6 +167,8 @@ class Step:
             self.moved_at = now
         if (self.folder / "stop").exists():
             return "stopped"
+        if has_lost_lease(self.spec):
+            return "unleased"
         if now - self.wrote_at > LINGER and self.has_result:
             return "lingered"
         self.gauge.sample(now)
@@ -208,7 +219,7 @@ class Step:
                 break  # not ours to kill, or stuck in the kernel; the lock it holds still protects
             for member in members:
                 with contextlib.suppress(ProcessLookupError, PermissionError):
-                    if waited > GRACE:
+                    if waited > GRACE or has_lost_lease(self.spec):
                         os.kill(member.pid, signal.SIGKILL)
                     elif member.pid not in asked:
                         os.kill(member.pid, signal.SIGTERM)
@@ -223,6 +234,9 @@ def run(folder: Path, lock: int) -> Json:
     results: Json = {}
     gauge = Gauge(folder, spec)
     for step in spec["steps"]:
+        if has_lost_lease(spec):  # its host was frozen between the claim and now
+            results[step["name"]] = {"code": None, "ended": "unleased"}
+            break
         try:
             program = Step(folder, spec, step, lock, gauge)
         except OSError as error:

@@ -1,5 +1,8 @@
-"""Asks systemd about a unit."""
+"""Talks to systemd."""
 
+import contextlib
+import os
+import socket
 import subprocess
 from collections.abc import Mapping
 
@@ -7,9 +10,22 @@ from collections.abc import Mapping
 def problem_with(unit: str, env: Mapping[str, str]) -> str | None:
     """None when it is active. "user:NAME" is one of the user's own units."""
     scope = ["--user"] if unit.startswith("user:") else []
-    argv = ["systemctl", *scope, "is-active", "--", unit.removeprefix("user:")]
+    return refusal(["systemctl", *scope, "is-active", "--", unit.removeprefix("user:")], env)
+
+
+def refusal(argv: list[str], env: Mapping[str, str], timeout: float = 10) -> str | None:
+    """What a command said, if it failed."""
     try:
-        done = subprocess.run(argv, env=env, capture_output=True, text=True, timeout=10)
+        done = subprocess.run(argv, env=env, capture_output=True, text=True, timeout=timeout)
     except (OSError, subprocess.TimeoutExpired) as error:
-        return f"systemctl could not be asked ({error})"
-    return (done.stdout.strip() or done.stderr.strip() or "unknown") if done.returncode else None
+        return f"{argv[0]} could not be asked ({error})"
+    said = " ".join((done.stdout.strip() or done.stderr).split())
+    return (said or "unknown") if done.returncode else None
+
+
+def notify(state: str) -> None:
+    """Outside a service, this does nothing."""
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        kind = socket.SOCK_DGRAM | socket.SOCK_NONBLOCK
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, kind) as channel:
+            channel.sendto(state.encode(), "\0" + address[1:] if address[0] == "@" else address)

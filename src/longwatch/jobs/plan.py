@@ -48,7 +48,7 @@ def of(runtime: Runtime, run: Run, folder: RunFolder) -> Plan:
     with runtime.board.read() as db:
         slot = db.get_one(JobRun, run.job_run_id)
         known = findings.titles(db, caller_for(slot.job))
-        edited = lookup.half_edited(db) | {r.repository for r in records.open_on(db, runtime.host)}
+        edited = lookup.half_edited(db) | {r.repository for r in records.open_anywhere(db)}
     job = Job(**slot.definition)
     cwd, env = folder_for(runtime, job), {"LONGWATCH_JOB": slot.job}
     if not cwd.is_dir():

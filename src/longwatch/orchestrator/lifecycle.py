@@ -10,7 +10,7 @@ from longwatch.errors import LongwatchError
 from longwatch.host import processes
 from longwatch.host.processes import Process, describe_exit
 from longwatch.host.tmux import COLUMNS, ROWS, Frozen, TmuxError
-from longwatch.orchestrator import inbox, launch
+from longwatch.orchestrator import brief, inbox, launch
 from longwatch.orchestrator.visit import Visit
 from longwatch.store import activity
 from longwatch.store.orchestrator import State
@@ -141,6 +141,10 @@ def _cause_of_death(visit: Visit) -> str:
 def _mourn(visit: Visit, cause: str) -> None:
     row = visit.row
     was_working = row.ready and row.hook_state in ("busy", "waiting") and not visit.had_delivery
+    began = visit.runtime.started_at
+    is_cold = not visit.panes and (row.launched_at or began) < began and visit.since(began) < STABLE
+    # A resumed conversation knows nothing of what the outage did. A fresh one is briefed anyway.
+    told = brief.publish(visit.runtime, None) if is_cold and visit.transcript else None
     launch.end(visit)
     launch.end_leftovers(visit.runtime)  # or a build would run twice, and keep its memory
     if not visit.panes and visit.runtime.tmux.private and (server := Process.if_alive(row.server)):
@@ -152,6 +156,9 @@ def _mourn(visit: Visit, cause: str) -> None:
         row.untold_death = row.untold_death or cause
         visit.become(State.DOWN, f"it {cause}")
         activity.record(db, "orchestrator.died", f"The orchestrator {cause}.")
+        if told:
+            why = "The machine, or all that ran on it, was restarted. Do not redo what is done."
+            inbox.post(db, f"{why}\n\n{told}", urgent=True)
         if was_working:
             inbox.ask_to_continue(db, "You were restarted in the middle of a turn.")
         if row.deaths >= CRASH_LOOP:

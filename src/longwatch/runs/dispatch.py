@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from longwatch.claude.invocation import HEADLESS_ENV
 from longwatch.errors import LongwatchError
 from longwatch.host import locks
-from longwatch.runs import agent, holds, records, settle
+from longwatch.runs import agent, holds, leases, records, settle
 from longwatch.runs.gate import Gate
 from longwatch.runs.verdict import Verdict
 from longwatch.runs.work import Offer, Work
@@ -81,6 +81,7 @@ def _claim(runtime: Runtime, kinds: Sequence[Work], held: ExitStack) -> Claim | 
             held.callback(os.close, runner_lock)
 
             run.session_id = agent.session_for(runtime, db, run) if offer.is_agent else None
+            leases.begin(runtime, db, run)
             work.begin(db, run)
             db.add(run)
             if not run.aside:
@@ -103,6 +104,7 @@ def _start(runtime: Runtime, claim: Claim) -> str | None:
             memory_limit=settings.pressure.run_limit,
             oom_counter=str(runtime.memory.oom_counter),
             base_commit=plan.base_commit,
+            lease=str(leases.file_of(runtime, claim.run)) if runtime.is_shared else None,
         )
         env = (HEADLESS_ENV if claim.run.session_id else {}) | runtime.agent_env | plan.env
         folder.start(env, work_lock=claim.work_lock, runner_lock=claim.runner_lock)

@@ -99,6 +99,11 @@ class RunFolder:
     def has_runner(self) -> bool:
         return locks.is_held(self.runner_lock)
 
+    @property
+    def _has_successor(self) -> bool:
+        others = (folder for folder in self.path.parent.glob("*/") if folder != self.path)
+        return any(locks.is_held(folder / self.runner_lock.name) for folder in others)
+
     def prepare(
         self,
         steps: Sequence[Step],
@@ -142,8 +147,11 @@ class RunFolder:
         stop = self.path / "stop"
         return stop.stat().st_mtime if stop.exists() else None
 
-    def end_processes(self) -> bool:
-        """End what a runner left behind, and say whether nothing is left."""
+    def end_processes(self, *, its_own_only: bool = False) -> bool:
+        """End what a runner left behind, and say whether nothing is left.
+
+        ``its_own_only`` is for a run that may be closed, so that its lock may be the next one's.
+        """
         last_seen = files.read_json(self.path / "family.json").get("members", [])
         for _ in range(10):  # again, for what was forked meanwhile
             # Each way misses some: the CLI closes descriptors, and `env -i` drops the tag.
@@ -151,7 +159,7 @@ class RunFolder:
                 *processes.tagged(TAG, self.tag),
                 *filter(None, map(Process.if_alive, last_seen)),
             }
-            if locks.is_held(self.work_lock):
+            if locks.is_held(self.work_lock) and not (its_own_only and self._has_successor):
                 left.update(processes.heirs(self.work_lock))
             left.update([child for parent in left for child in parent.descendants()])
             if not left:

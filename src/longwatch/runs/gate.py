@@ -30,8 +30,10 @@ class Gate:
 
     def __init__(self, runtime: Runtime, db: Session) -> None:
         self.runtime, self.db = runtime, db
-        self.runs = records.open_on(db, runtime.host)
-        self.busy_repositories = {run.repository for run in self.runs if run.repository}
+        self.everywhere = records.open_anywhere(db)
+        self.runs = [run for run in self.everywhere if run.host == runtime.host]
+        # Of every host, since they may share their folders.
+        self.busy_repositories = {run.repository for run in self.everywhere if run.repository}
         self._learned: dict[str, int] = {}
 
     def has_room(self, *, aside: bool) -> bool:

@@ -9,10 +9,15 @@ from longwatch.runs.folder import RunFolder
 from longwatch.runtime import Runtime
 from longwatch.store.runs import Run
 
+_OPEN = select(Run).filter_by(ended_at=None).order_by(Run.id)
+
+
+def open_anywhere(db: Session) -> list[Run]:
+    return list(db.scalars(_OPEN))
+
 
 def open_on(db: Session, host: str) -> list[Run]:
-    found = db.scalars(select(Run).filter_by(host=host, ended_at=None))
-    return sorted(found, key=lambda run: run.id)
+    return [run for run in open_anywhere(db) if run.host == host]
 
 
 def matching(db: Session, owner: ColumnElement[bool]) -> list[Run]:

@@ -11,7 +11,7 @@ from longwatch.alerts import record as alerts
 from longwatch.clock import utcnow
 from longwatch.host import locks
 from longwatch.remote.broker import PANE, TICKETS, on_host
-from longwatch.runs import evidence, pauses, records, spending
+from longwatch.runs import evidence, mirror, pauses, records, spending
 from longwatch.runs.folder import RunFolder
 from longwatch.runs.verdict import Verdict
 from longwatch.runs.work import Work
@@ -55,7 +55,9 @@ def sweep(runtime: Runtime, kinds: Sequence[Work]) -> None:
             folder.ask_to_stop()
         if not folder.has_runner:
             close_if_ended(runtime, work, run)
-        elif _runner_is_stuck(folder, run):
+            continue
+        mirror.publish(runtime, run)
+        if _runner_is_stuck(folder, run):
             folder.end_processes()
         # More runs than that, from before the cap was lowered, would take every thread.
         elif place <= runtime.settings.tickets.max_running and not locks.is_held(
@@ -75,6 +77,7 @@ def close_if_ended(runtime: Runtime, work: Work, run: Run) -> None:
         if not is_open or folder.has_runner:
             return
         if (folder.exits and not locks.is_held(folder.work_lock)) or folder.end_processes():
+            mirror.publish(runtime, run)
             verdict = evidence.judge(folder, is_agent=bool(run.session_id))
             record(runtime, work, run, _with_git(runtime, folder, verdict))
         else:
@@ -85,21 +88,26 @@ def close_if_ended(runtime: Runtime, work: Work, run: Run) -> None:
 
 
 def record(runtime: Runtime, work: Work, run: Run, verdict: Verdict) -> None:
+    """Each attempt is a run of its own, so a result that comes after its run was closed is void."""
     with runtime.board.write() as db:
         run = db.get_one(Run, run.id)
         if run.ended_at:
             return
-        _account(runtime, db, work, run, verdict)
-        verdict = _in_context(runtime, db, run, verdict)
-        run.ended_at, run.outcome, run.reason = utcnow(), verdict.outcome, verdict.reason
-        run.feedback, run.resumable = verdict.feedback, verdict.resumable
-        alerts.recovered(db, f"run.{run.id}.undying", f"the last process of {run.place} has ended.")
-        if verdict.pause_for:
-            profile = runtime.settings.profiles.get(run.profile)
-            pauses.begin(runtime, db, verdict.pause_for, profile.model if profile else None)
-        work.settle(runtime, db, run, verdict)
-    runtime.broker.wake("tickets.dispatch", TICKETS)
+        close(runtime, db, work, run, verdict)
+    runtime.broker.wake("tickets.dispatch", on_host(TICKETS, runtime.host))
     runtime.broker.wake("inbox.deliver", PANE)
+
+
+def close(runtime: Runtime, db: Session, work: Work, run: Run, verdict: Verdict) -> None:
+    _account(runtime, db, work, run, verdict)
+    verdict = _in_context(runtime, db, run, verdict)
+    run.ended_at, run.outcome, run.reason = utcnow(), verdict.outcome, verdict.reason
+    run.feedback, run.resumable = verdict.feedback, verdict.resumable
+    alerts.recovered(db, f"run.{run.id}.undying", f"the last process of {run.place} has ended.")
+    if verdict.pause_for:
+        profile = runtime.settings.profiles.get(run.profile)
+        pauses.begin(runtime, db, verdict.pause_for, profile.model if profile else None)
+    work.settle(runtime, db, run, verdict)
 
 
 def _account(runtime: Runtime, db: Session, work: Work, run: Run, verdict: Verdict) -> None:

@@ -85,6 +85,8 @@ def unfinished(who: str, ending: Exit | None, errors: str, limits: Limits) -> Ve
         return Verdict(Outcome.LOST, "The run was cut off: its runner died, or the machine did.")
     if ending.ended == "stopped":
         return Verdict(Outcome.CALLED_OFF, "The run was stopped.")
+    if ending.ended == "unleased":
+        return Verdict(Outcome.LOST, "The run stopped itself: its host could not renew its lease.")
     if ending.ended == "oom":
         return Verdict(Outcome.LOST, f"The kernel killed the {who} for lack of memory (OOM).")
     reasons = {

@@ -10,16 +10,19 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, m
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.orm import Session
 
+from longwatch.clock import utcnow
 from longwatch.errors import BadInput, LongwatchError, Unavailable
+from longwatch.store.snapshot import snapshot
 
-REVISION = "0003"  # named here so that opening a current board need not import Alembic
+REVISION = "0004"  # named here so that opening a current board need not import Alembic
 PATIENCE = 30  # seconds to wait for another writer
 LARGEST_ID = 2**31 - 1
 _WRITE_LOCK = 0x4C57
 
 
 class Board:
-    def __init__(self, url: str | None, default: Path) -> None:
+    def __init__(self, url: str | None, default: Path, backups: Path) -> None:
+        self._backups = backups
         self._engine = _connect(_parse(url) if url else URL.create("sqlite", database=str(default)))
         self._writer = self._engine.execution_options(writes=True)
         self._current = False
@@ -47,11 +50,45 @@ class Board:
     def open(self) -> None:
         """Create or upgrade the schema if need be."""
         if not self._current and not self.is_current():
-            from longwatch.store.migrations import upgrade
+            from longwatch.store import archive, migrations
 
             with self._explained(), self._writer.begin() as connection:
-                upgrade(connection)
+                _tolerate_silence(connection)
+                if (old := _revision(connection)) not in (None, REVISION):
+                    name = f"before-upgrade-{old}-{utcnow():%Y-%m-%d-%H%M%S}.tar.gz"
+                    with archive.writing(self._backups / name, {}) as folder:
+                        archive.dump(connection, folder)
+                migrations.upgrade(connection)
         self._current = True
+
+    def copy_into(self, folder: Path) -> None:
+        """As it stood at one moment, without holding up its writers."""
+        from longwatch.store import archive
+
+        self.open()
+        if not self.file:
+            with self._engine.execution_options(isolation_level="REPEATABLE READ").begin() as db:
+                archive.dump(db, folder)
+            return
+        copy = _sqlite(URL.create("sqlite", database=str(snapshot(self.file, folder / "snapshot"))))
+        with copy.begin() as db:
+            archive.dump(db, folder)
+        copy.dispose()
+        for leftover in folder.glob("snapshot*"):
+            leftover.unlink()
+
+    def replace_from(self, folder: Path) -> None:
+        """All or nothing."""
+        from longwatch.store import archive
+
+        with self._explained(), self._writer.begin() as connection:
+            _tolerate_silence(connection)
+            archive.load(connection, folder)
+
+    @property
+    def file(self) -> Path | None:
+        url = self._engine.url
+        return Path(url.database or "") if url.drivername == "sqlite" else None
 
     def is_current(self) -> bool:
         with self._explained(), self._engine.connect() as connection:
@@ -76,6 +113,11 @@ class Board:
             yield
         except DBAPIError as error:
             raise Unavailable(self.explain(error)) from None
+
+
+def _tolerate_silence(connection: Connection) -> None:
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
 
 
 def _revision(connection: Connection) -> str | None:
@@ -124,7 +166,10 @@ def _sqlite(url: URL) -> Engine:
 
 def _postgresql(url: URL) -> Engine:
     try:
-        engine = create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 5})
+        # Without the last four, a call to a server that was cut off waits a quarter of an hour.
+        limits = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
+        limits |= {"keepalives_interval": 2, "keepalives_count": 3}
+        engine = create_engine(url, pool_pre_ping=True, connect_args=limits)
     except ImportError:
         raise BadInput(
             "database_url names PostgreSQL; install Longwatch with its `postgres` extra."

@@ -12,6 +12,7 @@ class Host(Table):
     __tablename__ = "hosts"
 
     name: Mapped[str] = mapped_column(primary_key=True)
+    seen_until: Mapped[datetime | None]  # on a shared board, the end of its own lease
     held_by: Mapped[str | None]  # why work waits for memory
     held_since: Mapped[datetime | None]
     pressed_since: Mapped[datetime | None]

@@ -31,6 +31,7 @@ class Run(Table):
         CheckConstraint(_ONE_OWNER, name="one_owner"),
         Index("one_open_run_per_place", "place", unique=True, **_OPEN),
         Index("one_editor_per_repository", "host", "repository", unique=True, **_OPEN),
+        Index("open_runs", "id", **_OPEN),
         Index("runs_of_a_ticket", "ticket_id"),
         Index("runs_of_a_job_run", "job_run_id"),
         Index("runs_of_an_errand", "errand_id"),
@@ -53,6 +54,7 @@ class Run(Table):
     session_id: Mapped[str | None]  # None for a command
     expected_memory: Mapped[int] = mapped_column(BigInteger, default=0)
     started_at: Mapped[datetime] = mapped_column(default=utcnow)
+    lease_until: Mapped[datetime | None]  # by the database's clock, on a shared board
     stop_reason: Mapped[str | None]
 
     ended_at: Mapped[datetime | None]
@@ -69,3 +71,14 @@ class Run(Table):
     @property
     def was_cut_short(self) -> bool:
         return self.outcome in (Outcome.LOST, Outcome.CALLED_OFF)
+
+
+class LogPiece(Table):
+    """Part of a file in a run's folder, for hosts that cannot see the folder."""
+
+    __tablename__ = "log_pieces"
+
+    run_id: Mapped[int] = mapped_column(ForeignKey(Run.id, ondelete="CASCADE"), primary_key=True)
+    file: Mapped[str] = mapped_column(primary_key=True)
+    end: Mapped[int] = mapped_column(primary_key=True)
+    data: Mapped[bytes]

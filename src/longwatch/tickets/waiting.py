@@ -25,7 +25,7 @@ def why(runtime: Runtime, db: Session, ticket: Ticket) -> str | None:
     if runtime.broker.is_private and not Stack.running(runtime.paths):
         return "Longwatch is not running"
     edits = lookup.edits_now(ticket)
-    if editor := next((run for run in gate.runs if edits and run.repository == edits), None):
+    if editor := next((run for run in gate.everywhere if edits and run.repository == edits), None):
         return f"{editor.place} is editing the same repository; a worktree would not wait"
     if not gate.has_room(aside=False):
         return f"the cap of {runtime.settings.tickets.max_running} is reached"

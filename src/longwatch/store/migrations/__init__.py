@@ -13,5 +13,5 @@ def configure(connection: Connection) -> Config:
     return config
 
 
-def upgrade(connection: Connection) -> None:
-    command.upgrade(configure(connection), "head")
+def upgrade(connection: Connection, revision: str = "head") -> None:
+    command.upgrade(configure(connection), revision)

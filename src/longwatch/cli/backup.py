@@ -1,0 +1,45 @@
+"""backup and restore."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from longwatch import runtime
+from longwatch.audit import backup as backups
+from longwatch.cli import output
+from longwatch.cli.output import AsJson
+from longwatch.errors import LongwatchError
+from longwatch.host import locks
+from longwatch.runs import leases
+
+commands = typer.Typer()
+
+
+@commands.command()
+def backup(
+    to: Annotated[Path | None, typer.Argument(help="A new file, or a folder.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Save the board, the sessions index, memory and settings. Longwatch can go on running."""
+    path = backups.make(runtime.current(), to and to.expanduser().absolute())
+    output.emit({"path": str(path), "bytes": path.stat().st_size}) if as_json else output.say(path)
+
+
+@commands.command()
+def restore(file: Path, as_json: AsJson = False) -> None:
+    """Bring a backup back. What it replaces is kept."""
+    current = runtime.current()
+    with locks.if_free(current.paths.live / "supervisor.lock") as is_down:
+        if not is_down:
+            raise LongwatchError(f"Longwatch is running; first `{output.command('down --all')}`.")
+        if current.is_shared:
+            with current.board.read() as db:
+                if others := set(leases.living_hosts(db)) - {current.host}:
+                    raise LongwatchError(f"Stop the workers on {', '.join(sorted(others))} first.")
+        done = backups.restore(current, file.expanduser())
+    if as_json:
+        output.emit(done)
+        return
+    output.say(f"The backup of {output.day(done['made_at'])} is restored.")
+    output.facts([("Kept", done["before"]), ("Files", "\n".join(done["files"][:20]))])

@@ -1,0 +1,89 @@
+"""On a shared board, a host holds its runs only for as long as it renews them.
+
+The board has each lease by the database's clock. The runner has it in a file, by its own host's
+clock, counted from before the board was asked and a quarter shorter. So it has stopped before
+another host may take the work, however the two clocks are set.
+"""
+
+import time
+from datetime import datetime
+from pathlib import Path
+
+from sqlalchemy import func, select, update
+from sqlalchemy.orm import Session
+
+from longwatch.host import files
+from longwatch.runs import records
+from longwatch.runs.folder import RunFolder
+from longwatch.runtime import Runtime
+from longwatch.store.hosts import Host
+from longwatch.store.runs import Run
+
+OWN_SHARE = 0.75
+
+
+def uptime() -> float:
+    """It counts the time that the machine was suspended."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def now(db: Session) -> datetime:
+    moment: datetime = db.execute(select(func.clock_timestamp())).scalar_one()
+    return moment
+
+
+def begin(runtime: Runtime, db: Session, run: Run) -> None:
+    if runtime.is_shared:
+        asked, run.lease_until = uptime(), now(db) + runtime.settings.tickets.lease
+        _note(runtime, run, asked)
+
+
+def renew(runtime: Runtime) -> None:
+    """Without the writers' lock, which a host that was cut off may be holding."""
+    asked = uptime()
+    with runtime.board.read() as db:
+        until = now(db) + runtime.settings.tickets.lease
+        ours = update(Run).filter_by(host=runtime.host, ended_at=None).values(lease_until=until)
+        held = db.scalars(ours.returning(Run)).all()
+        db.commit()
+        for run in held:
+            _note(runtime, run, asked)
+        db.add(host := Host.named(db, runtime.host))
+        host.seen_until = until
+        db.commit()
+
+
+def expired(runtime: Runtime, db: Session) -> list[Run]:
+    """Other hosts' runs. In a write they are locked, so a late renewal cannot slip between."""
+    theirs = select(Run).where(Run.ended_at.is_(None), Run.host != runtime.host)
+    over = func.coalesce(Run.lease_until, Run.started_at)  # with none, it came from a backup
+    return list(db.scalars(theirs.where(over < func.clock_timestamp()).with_for_update()))
+
+
+def living_hosts(db: Session) -> list[str]:
+    return list(db.scalars(select(Host.name).where(Host.seen_until > func.clock_timestamp())))
+
+
+def enforce(runtime: Runtime) -> None:
+    """For a run whose runner has died, or is frozen. It needs no board."""
+    for file in (runtime.paths.live / "leases").glob("[!.]*"):
+        lease = files.read_json(file)
+        if (
+            lease
+            and lease["until"] + runtime.settings.tickets.lease.total_seconds() / 10 < uptime()
+        ):
+            folder = RunFolder(Path(lease["folder"]), file.name)
+            if not folder.exits:
+                folder.end_processes(its_own_only=True)
+            file.unlink(missing_ok=True)
+
+
+def file_of(runtime: Runtime, run: Run) -> Path:
+    return runtime.paths.live / "leases" / run.tag
+
+
+def _note(runtime: Runtime, run: Run, asked: float) -> None:
+    until = asked + runtime.settings.tickets.lease.total_seconds() * OWN_SHARE
+    (file := file_of(runtime, run)).parent.mkdir(exist_ok=True)
+    folder = records.folder_of(runtime, run).path
+    files.write_json(file, {"version": 1, "until": until, "folder": str(folder)})

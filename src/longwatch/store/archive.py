@@ -1,0 +1,133 @@
+"""A backup: a tar file with the board's rows, at any revision and from either database."""
+
+import base64
+import itertools
+import json
+import os
+import tarfile
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Column, Connection, DateTime, LargeBinary, MetaData, Table, func, select
+
+from longwatch.clock import rfc3339, utcnow
+from longwatch.errors import BadInput
+from longwatch.host import files
+from longwatch.host.files import Json
+from longwatch.store import migrations
+
+VERSION = 1
+MANIFEST, ROWS = "manifest.json", "board.jsonl"
+_BATCH = 500
+
+
+@contextmanager
+def writing(path: Path, extras: Mapping[str, Path], **notes: object) -> Iterator[Path]:
+    """Yields a folder to fill. The archive appears whole, or not at all."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as scratch:
+        (folder := Path(scratch, "contents")).mkdir()
+        yield folder
+        made = {"version": VERSION, "made_at": rfc3339(utcnow()), **notes}
+        files.write_json(folder / MANIFEST, made)
+        (draft := Path(scratch, "archive")).touch(mode=0o600)
+        with draft.open("wb") as file:
+            with tarfile.open(fileobj=file, mode="w:gz", compresslevel=1, dereference=True) as tar:
+                for name, source in ({p.name: p for p in folder.iterdir()} | dict(extras)).items():
+                    if source.exists():
+                        tar.add(source, name)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+
+
+@contextmanager
+def reading(path: Path, scratch: Path) -> Iterator[tuple[Path, Json]]:
+    """Yields its contents, unpacked and checked, and its manifest."""
+    with tempfile.TemporaryDirectory(dir=scratch, prefix=".restore-") as folder:
+        try:
+            with tarfile.open(path, "r:gz") as tar:
+                for member in tar:
+                    _unpack(tar, member, Path(folder))
+                while tar.fileobj and tar.fileobj.read(1 << 20):
+                    pass  # to the end, where gzip checks its sum
+        except FileNotFoundError:
+            raise BadInput(f"There is no file {path}; `longwatch backup` makes one.") from None
+        except Exception as error:  # tar, gzip and zlib each have their own
+            raise BadInput(f"{path} cannot be read as a backup ({error}); try another.") from None
+        manifest = files.read_json(Path(folder, MANIFEST))
+        if not manifest or not Path(folder, ROWS).exists():
+            raise BadInput(f"{path} is not a backup of Longwatch's; try another.")
+        if manifest["version"] > VERSION:
+            raise BadInput(f"{path} was made by a newer Longwatch; upgrade.")
+        yield Path(folder), manifest
+
+
+def dump(connection: Connection, folder: Path) -> None:
+    """By the schema that is there, which need not be this version's."""
+    tables = _tables(connection)
+    revision = connection.scalar(select(tables.pop("alembic_version")))
+    with (folder / ROWS).open("w") as file:
+        print(json.dumps(revision), file=file)
+        for name, table in tables.items():
+            rows = connection.execute(select(table).execution_options(yield_per=_BATCH))
+            for row in rows.mappings():
+                print(json.dumps([name, dict(row)], default=_as_text), file=file)
+
+
+def revision_of(folder: Path) -> str:
+    with (folder / ROWS).open() as file:
+        return str(json.loads(file.readline()))
+
+
+def load(connection: Connection, folder: Path) -> None:
+    """Replaces Longwatch's tables, within the caller's transaction, and upgrades them."""
+    for table in reversed(_tables(connection).values()):
+        table.drop(connection)
+    migrations.upgrade(connection, revision_of(folder))
+    tables = _tables(connection)
+    connection.execute(tables["orchestrator"].delete())  # the migration gave it a row
+    with (folder / ROWS).open() as file:
+        rows = map(json.loads, itertools.islice(file, 1, None))
+        for name, group in itertools.groupby(rows, key=lambda row: row[0]):
+            table = tables[name]
+            values = ({k: _value(table.c[k], v) for k, v in row.items()} for _, row in group)
+            while batch := list(itertools.islice(values, _BATCH)):
+                connection.execute(table.insert(), batch)
+            if connection.dialect.name == "postgresql" and "id" in table.c:
+                counter = func.pg_get_serial_sequence(name, "id")
+                connection.execute(select(func.setval(counter, func.max(table.c.id))))
+    migrations.upgrade(connection)
+
+
+def _tables(connection: Connection) -> dict[str, Table]:
+    """Ours alone, since the database may hold others. Parents come first."""
+    from longwatch.store.tables import metadata
+
+    found = MetaData()
+    found.reflect(connection, only=lambda name, _: name in {*metadata.tables, "alembic_version"})
+    return {table.name: table for table in found.sorted_tables}
+
+
+def _unpack(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> None:
+    target = folder / member.name
+    if member.isfile() and target.resolve().is_relative_to(folder.resolve()):
+        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tar.makefile(member, str(target))
+        target.chmod(member.mode & 0o700 | 0o600)
+
+
+def _as_text(value: datetime | bytes) -> str:
+    if isinstance(value, datetime):
+        return (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)).isoformat()
+    return base64.b64encode(value).decode()
+
+
+def _value(column: Column[Any], stored: Any) -> object:
+    if stored is not None and isinstance(column.type, DateTime):
+        return datetime.fromisoformat(stored)
+    return base64.b64decode(stored) if isinstance(column.type, LargeBinary) else stored

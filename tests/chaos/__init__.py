@@ -1,0 +1,1 @@
+"""Breaks a running Longwatch at random, and checks its promises from outside."""

@@ -1,0 +1,121 @@
+"""Each fault says whether it found something to strike. One that lasts ends before it returns."""
+
+import contextlib
+import functools
+import signal
+import time
+
+import psutil
+import redis
+
+from longwatch.clock import wait_for
+from longwatch.host.processes import Process
+from tests.chaos.world import LEASE
+
+
+def running(world, words):
+    found = []
+    for process in sorted(world.living(), key=lambda process: process.pid):
+        with contextlib.suppress(psutil.Error):
+            if any(part.endswith(words) for part in psutil.Process(process.pid).cmdline()[:8]):
+                found.append(process)
+    return found
+
+
+def orchestrators(world):
+    """Without a fork that has yet to become its program."""
+    found = running(world, "orchestrator-settings.json")
+    return set(found) - {child for parent in found for child in parent.descendants()}
+
+
+def _kill(victim):
+    if victim:
+        victim.send(signal.SIGKILL)
+        wait_for(lambda: not victim.alive, 5)
+    return bool(victim)
+
+
+def _role(world, name):
+    return wait_for(lambda: Process.find(world.pid_of(name) or 0), 20)
+
+
+def kill_role(name, world, dice):
+    return _kill(_role(world, name))
+
+
+def kill_runner(world, dice):
+    return _kill(dice.choice(wait_for(lambda: running(world, "runner.py"), 5) or [None]))
+
+
+def kill_agent(world, dice):
+    def agents():
+        return [a for runner in running(world, "runner.py") for a in runner.descendants()[:1]]
+
+    return _kill(dice.choice(wait_for(agents, 5) or [None]))
+
+
+def kill_orchestrator(world, dice):
+    return _kill(next(iter(wait_for(lambda: orchestrators(world), 20)), None))
+
+
+def kill_tmux(world, dice):
+    def servers():
+        parents = (psutil.Process(agent.pid).ppid() for agent in orchestrators(world))
+        with contextlib.suppress(psutil.Error):
+            return [pid for pid in parents if psutil.Process(pid).name().startswith("tmux")]
+
+    return any(_kill(Process.find(pid)) for pid in wait_for(servers, 20) or ())
+
+
+def freeze(world, dice):
+    names = ["tickets", "pane", "control", *["second"] * world.is_cluster]
+    if victim := _role(world, dice.choice(names)):
+        victim.send(signal.SIGSTOP)
+        time.sleep(dice.choice([1, 1, 2, LEASE + 2]))
+        victim.send(signal.SIGCONT)
+    return bool(victim)
+
+
+def wipe_redis(world, dice):
+    with contextlib.suppress(redis.RedisError), world.broker() as client:
+        return client.flushall()
+    return False
+
+
+def fill_disk(world, dice):
+    ballast = world.disk / "ballast"
+    with ballast.open("wb", buffering=0) as file:
+        for _ in range(20):  # again, as room comes free
+            with contextlib.suppress(OSError):
+                while file.write(b"\0" * (1 << 20)):
+                    pass
+            time.sleep(0.1)
+    ballast.unlink()
+    return True
+
+
+def restart_postgres(world, dice):
+    world.postgres.crash()
+    time.sleep(dice.choice([0, 1, 3]))
+    world.postgres.start()
+    return True
+
+
+def cut_off(world, dice):
+    world.set_link("down")
+    time.sleep(LEASE + 3)
+    world.set_link("up")
+    return True
+
+
+def rotate(world, dice):
+    return world.box.run("rotate", "--now").returncode == 0
+
+
+def available(world):
+    roles = ["supervisor", "broker", "beat", "pane", "tickets", "control", "index", "web"]
+    roles += ["second"] * world.is_cluster
+    others = [kill_runner, kill_agent, kill_orchestrator, kill_tmux, freeze, wipe_redis, fill_disk]
+    others += [rotate, *[restart_postgres, cut_off] * world.is_cluster]
+    kills = {f"kill_{name}": functools.partial(kill_role, name) for name in roles}
+    return kills | {fault.__name__: fault for fault in others}

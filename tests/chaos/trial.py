@@ -1,0 +1,140 @@
+"""Feeds the work in between the faults, waits until it is done, and gives the verdict."""
+
+import random
+import re
+import subprocess
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+from longwatch import overview
+from longwatch.clock import wait_for
+from longwatch.demo.model import call, report
+from longwatch.orchestrator import inbox
+from longwatch.tickets import filing
+from tests.chaos import evidence, faults
+from tests.chaos.world import LEASE, World
+
+PATIENCE = 300  # seconds without progress
+
+
+def run(given):
+    def script(request):
+        # A resumed agent cannot know how its call ended, so it makes it again.
+        if request.is_worker and (asked := re.search(r"By an agent: (.*)", request.latest)):
+            return call("Bash", command=asked[1])
+        was_cut = request.is_worker and "Exit code" in request.latest
+        again = was_cut and re.search(r"By an agent: (.*)", request.conversation)
+        return call("Bash", command=again[1]) if again else request.is_worker and report("Done.")
+
+    began = time.monotonic()
+    with World(script, cluster=given.cluster) as world:
+        broken, figures = Trial(world, given).carry_out()
+        if broken:
+            logs = [world.box.paths.log, *world.box.root.glob("*.log")]
+            print(*(f"{log.name}:\n{log.read_text()[-6000:]}" for log in logs), sep="\n")
+    print(f"Seed {given.seed}: {given.tickets} tickets and {given.messages} messages", end=" ")
+    print(f"in {time.monotonic() - began:.0f} s.")
+    print(*(f"  {name}: {value}" for name, value in figures.items()), sep="\n")
+    print(*(f"BROKEN: {line}" for line in broken[:40]), sep="\n") if broken else print("All held.")
+    return bool(broken)
+
+
+class Trial:
+    def __init__(self, world, given):
+        self.world, self.box, self.given = world, world.box, given
+        self.work, self.journal = self.box.root / "work", self.box.project / "journal"
+        self.work.write_text(evidence.WORK)
+        self.work.chmod(0o755)
+        self.journal.touch()
+        self.broken, self.struck = [], Counter()
+
+    def carry_out(self):
+        world, given, box = self.world, self.given, self.box
+        # It has Longwatch's home and folder, and is none of Longwatch's.
+        with subprocess.Popen(
+            ["cat"], stdin=subprocess.PIPE, env=box.env, cwd=box.project
+        ) as other:
+            self.strike_and_feed()
+            self.wait_until_done()
+            world.stop()
+            self.broken += ["a stranger's process was ended"] * (other.poll() is not None)
+        wait_for(lambda: not world.living(), 5, every=0.2)
+        self.broken += [f"process {process.pid} is left" for process in world.living()]
+        self.broken += ["a message ran as a command"] * (box.project / "escaped").exists()
+        of_tickets, figures = evidence.of_tickets(self.journal.read_text(), given.tickets)
+        of_messages, more = evidence.of_messages(world.model.requests, given.messages)
+        counted = {f"{self.struck.total()} faults": dict(self.struck)}
+        return self.broken + of_tickets + of_messages, counted | figures | more
+
+    def strike_and_feed(self):
+        given, dice = self.given, random.Random(self.given.seed)
+        known, deck, fed = faults.available(self.world), [], []
+        with ThreadPoolExecutor(1) as feeder:  # so that work is also offered in mid-fault
+            while (done := self.struck.total()) < given.faults:
+                if len(fed) == done:
+                    fed.append(feeder.submit(self.feed, done))
+                deck = deck or dice.sample(list(known), len(known))
+                name = deck.pop()
+                self.let_it_work(dice.uniform(0.2, 1))
+                if known[name](self.world, random.Random(dice.random())):
+                    self.struck[name] += 1
+                self.world.revive()
+                if len(faults.orchestrators(self.world)) > 1:
+                    self.broken.append(f"two orchestrators after {name}")
+            for share in fed:
+                share.result()
+
+    def let_it_work(self, seconds):
+        """Or the faults would only ever meet a stack that is still getting up."""
+        size = self.journal.stat().st_size
+        wait_for(lambda: self.journal.stat().st_size > size, 3)
+        time.sleep(seconds)
+
+    def feed(self, step):
+        def share(total):
+            return range(total * step // self.given.faults, total * (step + 1) // self.given.faults)
+
+        for n in share(self.given.tickets):
+            fields = self.ticket(n) | {"key": str(n)}
+            self.insist(filing.submit, fields, caller="cli", here=self.box.project)
+        for n in share(self.given.messages):
+            text = evidence.MESSAGES[n % len(evidence.MESSAGES)].format(n)
+            self.insist(inbox.submit, text, caller="intake", key=str(n))
+
+    def ticket(self, n):
+        # Some outlast a lease, so that a host which is cut off has something to stop.
+        steps = 10 * (LEASE + 5) if n % 20 == 3 and self.world.is_cluster else 8
+        work = f"{self.work} {n} {steps}"
+        if n % 10 == 0:
+            return {"title": f"By an agent: {work}"}
+        # Its runner dies at once, so that only the lock knows of the work.
+        slips_away = f"if mkdir first-{n}; then ({work} &); kill -9 $PPID; exit; fi; "
+        return {"title": "x", "profile": "sh", "body": slips_away * (n % 10 == 1) + f"exec {work}"}
+
+    def insist(self, submit, *args, **options):
+        """As a caller should: again with the same key, until it has been accepted."""
+
+        def accepted():
+            try:
+                return submit(self.box.runtime, *args, **options)
+            except Exception as error:
+                if not self.box.runtime.explain(error):
+                    raise
+
+        assert wait_for(accepted, PATIENCE, every=0.2)
+
+    def wait_until_done(self):
+        def counts():
+            self.world.revive()
+            state = overview.status(self.box.runtime)
+            return {**state["tickets"], **state["inbox"]}
+
+        def is_open(now):
+            return any(now[n] for n in ("queued", "running", "pending", "typed", "delivered"))
+
+        while is_open(last := counts()):
+            if not wait_for(lambda last=last: counts() != last, PATIENCE, every=0.5):
+                break
+        if last["done"] != self.given.tickets or is_open(last) or last["dead"]:
+            self.broken.append(f"it ended with {overview.status(self.box.runtime)}")

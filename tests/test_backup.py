@@ -1,0 +1,110 @@
+"""Backups, on both databases and from one to the other."""
+
+import tarfile
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+from sqlalchemy import select, text, update
+
+from longwatch.audit import backup
+from longwatch.clock import utcnow
+from longwatch.store import archive, migrations, tables
+from longwatch.store.activity import Activity
+from tests.support.rig import refusal
+from tests.support.transcripts import Transcript
+
+
+def rows(runtime):
+    with runtime.board.read() as db:
+        kept = (t for t in tables.metadata.sorted_tables if t.name != "activity")
+        return {t.name: sorted(map(repr, db.execute(select(t)))) for t in kept}
+
+
+def test_a_backup_comes_back_whole_also_on_the_other_database(runtime, pool, postgres):
+    log = Transcript(pool).says("Never use tabs here.")
+    pool.finished(pool.shell("printf 'é\\n'", key="k"))
+    pool.add("later", after=[1], backlog=True)
+    pool.tell("hello")
+    [fact] = pool.ask("memory", "list")
+    before, file = rows(runtime), pool.ask("backup", pool.root)["path"]
+
+    log.path.unlink()
+    for lost in (*pool.paths.indexes.iterdir(), *pool.project.glob(".longwatch/memory/*.md")):
+        lost.unlink()
+    pool.add("after the backup")
+    kept = pool.ask("restore", file)["before"]
+    assert rows(runtime) == before
+    assert pool.ask("memory", "list") == [fact]
+    assert pool.ask("memory", "verify")["broken"] == []
+    assert pool.add("next") == 3
+
+    other = f"sqlite:///{pool.root}/other" if runtime.is_shared else postgres.new_database()
+    pool.configure(database_url=other)
+    pool.ask("restore", file)
+    assert rows(pool.runtime) == before
+    assert pool.add("next") == 3
+    pool.ask("restore", kept)
+    assert pool.ticket(3)["title"] == "after the backup"
+
+
+def test_a_backup_among_writers_is_of_one_moment(runtime, pool):
+    with ThreadPoolExecutor(1) as aside:
+        writing = aside.submit(lambda: [pool.add("x") for _ in range(60)])
+        made = [backup.make(runtime) for _ in range(3)]
+        writing.result()
+    for path in made:
+        with archive.reading(path, pool.root) as (folder, _):
+            lines = (folder / archive.ROWS).read_text()
+        assert lines.count('["tickets"') == lines.count('"ticket.added"')
+
+
+def test_a_bad_or_newer_backup_changes_nothing_and_a_damaged_board_is_kept(pool):
+    pool.add("x")
+    good, before = backup.make(pool.runtime), pool.paths.board.read_bytes()
+    raw = good.read_bytes()
+    with archive.writing(pool.root / "newer", {}) as folder:
+        (folder / archive.ROWS).write_text('"9999"\n')
+    (pool.root / "cut").write_bytes(raw[:-6])
+    (pool.root / "text").write_text("hello")
+    tarfile.open(pool.root / "empty", "w:gz").close()
+    causes = {"newer": "newer", "cut": "cannot be read", "text": "cannot be read"}
+    for name, words in (causes | {"empty": "not a backup", "none": "no file"}).items():
+        assert words in refusal(pool.run("restore", pool.root / name), 2)
+    assert "exists" in refusal(pool.run("backup", good), 2)
+    assert pool.paths.board.read_bytes() == before
+
+    pool.runtime.board.close()
+    pool.paths.board.write_text("rubbish" * 999)
+    assert ".damaged-" in pool.ask("restore", good)["before"]
+    assert pool.ticket(1)["title"] == "x"
+
+
+def test_a_board_is_backed_up_before_it_is_upgraded(runtime, pool):
+    with runtime.board._writer.begin() as connection:
+        connection.execute(text("DROP TABLE IF EXISTS alembic_version"))
+        tables.metadata.drop_all(connection)
+        migrations.upgrade(connection, "0001")
+        connection.execute(text("INSERT INTO hosts (name) VALUES ('old')"))
+    pool.ask("status")
+    [kept] = runtime.backups.glob("before-upgrade-0001-*")
+    upgraded = rows(runtime)
+    pool.tell("later")
+    pool.ask("restore", kept)
+    assert rows(runtime) == upgraded
+    assert "'old'" in upgraded["hosts"][0]
+
+
+@pytest.mark.parametrize("keep", [0, 2])
+def test_one_backup_a_day_is_kept(pool, keep):
+    pool.configure(backup={"keep": keep})
+    pool.add("x")
+    with pool.runtime.board.write() as db:
+        db.execute(update(Activity).values(at=utcnow() - timedelta(days=1)))
+    pool.runtime.backups.mkdir()
+    for day in ("01", "02"):
+        (pool.runtime.backups / f"daily-2020-01-{day}-000000.tar.gz").touch()
+    backup.daily(pool.runtime)
+    backup.daily(pool.runtime)
+    days = [path.name[6:16] for path in sorted(pool.runtime.backups.iterdir())]
+    assert days == (["2020-01-02", f"{utcnow():%F}"] if keep else ["2020-01-01", "2020-01-02"])

@@ -1,0 +1,139 @@
+"""Longwatch as a systemd service, of the user or of the system."""
+
+import getpass
+import os
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from longwatch.config import edit
+from longwatch.errors import BadInput, LongwatchError
+from longwatch.host import environment, files, systemd
+from longwatch.runtime import Runtime
+from longwatch.workers import control
+
+UNIT = """\
+# Written by `longwatch service install`. Change it with `systemctl edit`.
+[Unit]
+Description=Longwatch
+{ordering}StartLimitIntervalSec=0
+
+[Service]
+Type=notify
+ExecStart={python} -P -m longwatch up
+EnvironmentFile={environment}
+Restart=on-failure
+RestartSec=5
+TimeoutStartSec=10min
+WatchdogSec=2min
+# Only the supervisor, which takes its roles with it. tmux and the runs live on, and are adopted.
+KillMode=process
+# By default, one process that is killed for lack of memory stops them all.
+OOMPolicy=continue
+{privileges}
+[Install]
+WantedBy={target}
+"""
+# The orchestrator inherits the score. A run raises its own.
+PROTECTED = "OOMScoreAdjust=-500\nManagedOOMPreference=avoid\n"
+TMUX_DROP_IN = f"[Service]\nOOMPolicy=continue\n{PROTECTED}"
+
+_SPECIAL = r'["\\`$]'
+
+
+@dataclass(frozen=True)
+class Service:
+    runtime: Runtime
+    system: bool
+
+    @property
+    def name(self) -> str:
+        has_own_home = self.runtime.paths.config_dir == self.runtime.paths.data
+        return f"longwatch-{self.runtime.paths.identity[:6]}" if has_own_home else "longwatch"
+
+    @property
+    def unit(self) -> Path:
+        """A system unit is written beside the settings, for root to copy."""
+        users = platformdirs.user_config_path("systemd") / "user"
+        return (self.runtime.paths.config_dir if self.system else users) / f"{self.name}.service"
+
+    def write(self) -> None:
+        runtime = self.runtime
+        if runtime.settings.orchestrator.enabled or self._has_agent:
+            _pin_agent(runtime)
+        lines = (
+            f'{name}="{re.sub(_SPECIAL, lambda found: chr(92) + found[0], value)}"\n'
+            for name, value in environment.lasting(runtime.settings.agent).items()
+        )
+        runtime.paths.config_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        files.write(environment_file(runtime), "".join(lines))  # it can hold a token
+        python = re.sub(r'["\\]', r"\\\g<0>", sys.executable).replace("%", "%%")
+        online = "Wants=network-online.target\nAfter=network-online.target\n"
+        text = UNIT.format(
+            ordering=online * self.system,
+            python=f'"{python}"',
+            environment=str(environment_file(runtime)).replace("%", "%%"),
+            privileges=f"User={getpass.getuser()}\n{PROTECTED}" * self.system,
+            target="multi-user.target" if self.system else "default.target",
+        )
+        self.unit.parent.mkdir(parents=True, exist_ok=True)
+        files.write(self.unit, text, mode=0o644)
+
+    def enable(self) -> str | None:
+        """As a user's service. Returns what is left to do about linger."""
+        self._ask("daemon-reload")
+        self._ask("enable", self.name)
+        control.down(self.runtime.paths)  # one that was started by hand; its agents are adopted
+        self._ask("restart", self.name)
+        user = getpass.getuser()
+        if problem := systemd.refusal(["loginctl", "enable-linger", user], os.environ):
+            return (
+                f"It will stop when you log out, and not start at boot ({problem}); "
+                f"run `sudo loginctl enable-linger {user}`."
+            )
+        return None
+
+    def remove(self) -> None:
+        if not self.unit.exists():
+            raise BadInput(f"There is no {self.unit}; is it the other kind of service (--system)?")
+        if not self.system:
+            self._ask("disable", "--now", self.name)
+        self.unit.unlink()
+        environment_file(self.runtime).unlink(missing_ok=True)
+        if not self.system:
+            self._ask("daemon-reload")
+
+    @property
+    def _has_agent(self) -> bool:
+        runtime = self.runtime
+        return bool(environment.find_program(runtime.settings.agent.command[0], runtime.agent_env))
+
+    def _ask(self, *words: str) -> None:
+        if problem := systemd.refusal(["systemctl", "--user", *words], os.environ, timeout=660):
+            raise LongwatchError(
+                f"`systemctl --user {' '.join(words)}` failed ({problem}). The unit is "
+                f"{self.unit}; where there is no user manager, use --system."
+            )
+
+
+def environment_file(runtime: Runtime) -> Path:
+    return runtime.paths.config_dir / "service.env"
+
+
+def recorded(runtime: Runtime) -> dict[str, str] | None:
+    """The environment that the service starts with, if one is installed."""
+    if not (file := environment_file(runtime)).exists():
+        return None
+    found = re.findall(r'(?ms)^(\w+)=(?:"((?:\\.|[^"\\])*)"|([^\n]*))', file.read_text())
+    return {name: re.sub(rf"\\({_SPECIAL})", r"\1", quoted) or bare for name, quoted, bare in found}
+
+
+def _pin_agent(runtime: Runtime) -> None:
+    """Its link and not what that leads to, since an update moves the link."""
+    if (command := runtime.claude.program()) != runtime.settings.agent.command:
+        text, _ = edit.changed(runtime.paths.config, {"agent.command": command})
+        runtime.paths.config_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        files.write(runtime.paths.config.resolve(), text)
