@@ -1,9 +1,11 @@
 """What the benchmarks share: a scratch installation, and measuring a process."""
 
+import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -17,8 +19,8 @@ class Cost(NamedTuple):
 
 
 @contextmanager
-def installation() -> Iterator[Sandbox]:
-    box = Sandbox(Path(tempfile.mkdtemp(prefix="lw-bench-")).resolve(), "http://127.0.0.1:9")
+def installation(model_url: str = "http://127.0.0.1:9") -> Iterator[Sandbox]:
+    box = Sandbox(Path(tempfile.mkdtemp(prefix="lw-bench-")).resolve(), model_url)
     box.configure(orchestrator={"enabled": False}, flower={"enabled": False})
     try:
         yield box
@@ -35,3 +37,18 @@ def cost(argv: Sequence[str], env: Mapping[str, str]) -> Cost:
     if int(status):
         raise SystemExit(done.stderr.decode())
     return Cost(float(cpu), float(peak))
+
+
+def compare(
+    name: str, ours: Callable[[], float], baseline: Callable[[], float], *, times: int = 11
+) -> None:
+    """In turns, so that both meet the same machine. The first pair warms up."""
+    pairs = [(ours(), baseline()) for _ in range(times + 1)][1:]
+    own, bare = (1000 * statistics.median(side) for side in zip(*pairs, strict=True))
+    print(f"{name:<44}{own:8.1f} ms  baseline {bare:7.1f} ms  {own / bare:5.2f} times", flush=True)
+
+
+def seconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began

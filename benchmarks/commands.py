@@ -1,0 +1,82 @@
+"""Commands as whole processes, and the board at a hundred times the size."""
+
+import functools
+import subprocess
+import sys
+from collections.abc import Callable
+
+from harness import compare, installation, seconds
+from sqlalchemy import insert
+
+from longwatch import overview, work
+from longwatch.clock import utcnow
+from longwatch.demo.sandbox import Sandbox
+from longwatch.runs.gate import Gate
+from longwatch.store.runs import Run
+from longwatch.store.tickets import Ticket, TicketState
+from longwatch.tickets import lookup
+
+_READING = "typer, pydantic.main, sqlalchemy.orm, sqlalchemy.dialects.sqlite, platformdirs, psutil"
+LIBRARIES = {
+    ("status",): _READING,
+    ("ticket", "add", "x", "--backlog"): f"{_READING}, celery.app.amqp, redis",
+}
+
+
+def start_up() -> None:
+    with installation() as box:
+        box.ask("up", "--detach")
+
+        def timing(argv: list[str]) -> Callable[[], float]:
+            run = functools.partial(subprocess.run, argv, env=box.env, cwd=box.project)
+            return lambda: seconds(lambda: run(capture_output=True, check=True))
+
+        for words, libraries in LIBRARIES.items():
+            bare = timing([sys.executable, "-c", f"import {libraries}"])
+            compare(f"`{' '.join(words[:2])}` as a process", timing(box.argv(*words)), bare)
+
+
+def fill(box: Sandbox, count: int) -> None:
+    """Nine in ten are done, each with its run, and the rest are queued."""
+    common = {"workdir": str(box.project), "profile": "worker", "caller": "cli", "fingerprint": ""}
+    common |= {"title": "A ticket", "body": "What it is about. " * 20}
+    ended = {"host": box.runtime.host, "profile": "worker", "priority": 0, "ended_at": utcnow()}
+    done = range(1, count * 9 // 10 + 1)
+    with box.runtime.board.write() as db:
+        finished = common | {"state": TicketState.DONE, "finished_at": utcnow()}
+        db.execute(insert(Ticket), [finished] * len(done))
+        db.execute(insert(Ticket), [common] * (count - len(done)))
+        runs = [{"ticket_id": n, "place": str(n), "tag": str(n), "peak_memory": 1} for n in done]
+        db.execute(insert(Run), [run | ended for run in runs])
+
+
+def claim(box: Sandbox) -> None:
+    """All that a claim asks and changes, undone afterwards."""
+    with box.runtime.board.write() as db:
+        offer = next(work.TICKETS.offers(gate := Gate(box.runtime, db)))
+        gate.fit(offer.run)
+        offer.run.host = offer.run.tag = "x"
+        work.TICKETS.begin(db, offer.run)
+        db.add(offer.run)
+        db.flush()
+        db.rollback()
+
+
+def listing(box: Sandbox) -> None:
+    with box.runtime.board.read() as db:
+        for states in ([], [TicketState.QUEUED], [TicketState.DONE]):
+            list(map(lookup.as_json, lookup.latest(db, states, 50)))
+
+
+def scale() -> None:
+    with installation() as large, installation() as small:
+        fill(large, 100_000)
+        fill(small, 1000)
+        asks = {
+            "claiming": claim,
+            "listing": listing,
+            "status": lambda b: overview.status(b.runtime),
+        }
+        for name, ask in asks.items():
+            sides = (functools.partial(seconds, functools.partial(ask, b)) for b in (large, small))
+            compare(f"{name} among 100,000 tickets, and 1,000", *sides, times=31)

@@ -1,0 +1,96 @@
+"""How soon the model is asked, with Longwatch and with the bare CLI."""
+
+import os
+import signal
+import subprocess
+import time
+import uuid
+from collections.abc import Callable
+
+from harness import compare, installation
+
+from longwatch import overview
+from longwatch.clock import wait_for
+from longwatch.demo.model import Model, report
+from longwatch.demo.sandbox import Sandbox
+from longwatch.orchestrator import inbox
+from longwatch.tickets import filing
+
+QUIET = 1.5  # seconds in which the last turn's hooks and indexing end
+
+
+class Bare:
+    """The CLI in a tmux server of its own, with nothing around it."""
+
+    def __init__(self, box: Sandbox) -> None:
+        self.box, self.session = box, str(uuid.uuid4())
+        self.env = box.env | box.settings["agent"]["env"]
+        self.claude = [*box.settings["agent"]["command"], "--permission-mode", "acceptEdits"]
+        self.tmux(
+            "new-session", "-d", "-x", "120", "-y", "40", *self.claude, "--session-id", self.session
+        )
+        assert wait_for(lambda: "❯" in self.tmux("capture-pane", "-p"), 30)
+
+    def tmux(self, *args: str) -> str:
+        argv = ["tmux", "-u", "-S", self.box.root / "bare", "-f", os.devnull, *args]
+        return subprocess.check_output(argv, env=self.env, cwd=self.box.project, text=True)
+
+    def paste(self, words: str) -> None:
+        self.tmux("set-buffer", words, ";", "paste-buffer", "-p", "-d")
+        self.tmux("send-keys", "Enter")
+
+    def respawn(self, words: str) -> None:
+        self.tmux("respawn-pane", "-k", *self.claude, "--resume", self.session, words)
+
+    def headless(self, words: str) -> None:
+        subprocess.run(
+            [*self.claude, "-p"],
+            input=words.encode(),
+            env=self.env,
+            cwd=self.box.project,
+            capture_output=True,
+        )
+
+
+def run() -> None:
+    with Model(lambda r: r.is_worker and report("Done.")) as model, installation(model.url) as box:
+        box.configure(orchestrator={"enabled": True})
+        box.ask("up", "--detach")
+        bare, runtime = Bare(box), box.runtime
+
+        def until_asked(act: Callable[[str], float | None]) -> Callable[[], float]:
+            """From the moment that ``act`` names, or else from its start."""
+
+            def measure() -> float:
+                time.sleep(QUIET)
+                words, began = f"say {uuid.uuid4().hex}", time.time()
+                model.requests.clear()
+                began = act(words) or began
+
+                def asked() -> list[float]:
+                    return [r.at for r in model.requests if r.kind == "turn" and words in r.latest]
+
+                return wait_for(asked, 60, every=0.1)[0] - began
+
+            return measure
+
+        def tell(words: str) -> float:
+            return inbox.submit(runtime, words, caller="cli").created_at.timestamp()
+
+        def kill(words: str) -> float:
+            pid, began = overview.status(runtime)["orchestrator"]["pid"], time.time()
+            os.kill(pid, signal.SIGKILL)
+            tell(words)
+            return began
+
+        def file(words: str) -> float:
+            return filing.submit(runtime, {"title": words}, caller="cli").created_at.timestamp()
+
+        try:
+            compare("message accepted, to the model", until_asked(tell), until_asked(bare.paste))
+            compare("ticket accepted, to the model", until_asked(file), until_asked(bare.headless))
+            compare(
+                "orchestrator killed, to the model", until_asked(kill), until_asked(bare.respawn)
+            )
+        finally:
+            bare.tmux("kill-server")

@@ -1,0 +1,20 @@
+"""The stack's figures, each beside its baseline."""
+
+import argparse
+
+import commands
+import footprint
+import latency
+
+PARTS = {
+    "latency": latency.run,
+    "start-up": commands.start_up,
+    "scale": commands.scale,
+    "idle": footprint.idle,
+    "memory": footprint.memory,
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+for name in parser.parse_args().only:
+    PARTS[name]()
