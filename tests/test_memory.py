@@ -213,3 +213,25 @@ def test_workers_and_jobs_are_told_the_standing_facts_and_cannot_write_them(pool
     told = {str(request.body["system"]) for request in model.requests if request.is_worker}
     assert len(told) >= 2
     assert all("ledger" in text and "at nine" in text and "fence" not in text for text in told)
+
+
+@pytest.mark.parametrize("left", [slice(1), slice(1, 2), slice(0)], ids=["head", "tail", "none"])
+def test_a_transcript_that_is_cut_and_goes_on_loses_no_source_and_no_fact(rig, log, left):
+    wanted = ["Never use tabs here.", "Never push to main.", f"Never say {'so ' * 99}much."]
+    log.says(wanted[0]).says(wanted[1])
+    rig.ask("index")
+    log.path.write_text("".join(log.path.read_text().splitlines(keepends=True)[left]))
+    log.says(wanted[2])
+    for flags in ([], ["--rebuild"]):
+        rig.ask("index", *flags)
+        assert texts(rig, "correction") == wanted
+        assert rig.ask("sessions", "show", log.id)["user_requests"] == wanted
+        assert rig.ask("memory", "verify")["broken"] == []
+
+
+def test_a_transcript_with_a_copy_in_another_folder_is_still_learnt_from(rig, log):
+    log.says("Never use tabs here.")
+    Transcript(rig, name=f"../-copy/{log.path.name}").write(log.path.read_bytes())
+    assert len(texts(rig, "correction")) == 1
+    log.says("Never push to main.")
+    assert len(texts(rig, "correction")) == 2

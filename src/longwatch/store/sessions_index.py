@@ -4,7 +4,7 @@ from longwatch.store.fts import TOKENIZER
 from longwatch.store.index_file import Format
 
 # An event's id is its session's number followed by so many bits. So a session's events lie
-# together, and a search groups by session without looking any of them up.
+# together, and a search groups by session without looking any of them up. An id never changes.
 EVENT_BITS = 28
 
 FORMAT = Format(
@@ -25,7 +25,6 @@ CREATE TABLE files (
     session INTEGER                    -- of the last record that named one
 );
 CREATE UNIQUE INDEX living_files ON files (path) WHERE NOT gone;
-CREATE INDEX files_by_name ON files (name);
 
 CREATE TABLE sessions (
     id INTEGER PRIMARY KEY,
@@ -35,6 +34,7 @@ CREATE TABLE sessions (
     started_at TEXT,
     ended_at TEXT,
     has_events INTEGER NOT NULL DEFAULT 0,
+    newest INTEGER NOT NULL DEFAULT 0, -- the number of its last event
     owner_sought INTEGER NOT NULL DEFAULT 0,
     home TEXT,                         -- its ticket's folder, which a worktree lies outside
     ticket INTEGER,
@@ -49,7 +49,6 @@ CREATE TABLE spans (
     cwd TEXT, branch TEXT, first_at TEXT, last_at TEXT,
     PRIMARY KEY (session, file)
 ) WITHOUT ROWID;
-CREATE INDEX spans_of_a_file ON spans (file);
 
 CREATE TABLE events (
     id INTEGER PRIMARY KEY,
@@ -76,9 +75,9 @@ CREATE VIRTUAL TABLE words USING fts5(asked, replied, tools, content='', {TOKENI
 INSERT INTO words (words, rank) VALUES ('automerge', 8);
 
 CREATE TABLE usage (
-    session INTEGER, message TEXT, file INTEGER,
+    session INTEGER, message TEXT,
     input INTEGER, output INTEGER, cache_read INTEGER, cache_write INTEGER,
-    PRIMARY KEY (session, message, file)
+    PRIMARY KEY (session, message)
 ) WITHOUT ROWID;
 
 -- Older versions title a session from another file, by naming its last record.
@@ -92,9 +91,10 @@ CREATE TABLE oddities (
     file INTEGER, what TEXT, count INTEGER NOT NULL, PRIMARY KEY (file, what)
 ) WITHOUT ROWID;
 
--- How far a pass over a project's memory has come in each transcript.
+-- The number of the last event that a pass over a project's memory has seen of each session.
 CREATE TABLE cursors (
-    pass TEXT, project TEXT, name TEXT, offset INTEGER NOT NULL, PRIMARY KEY (pass, project, name)
+    pass TEXT, project TEXT, session_id TEXT, seen INTEGER NOT NULL,
+    PRIMARY KEY (pass, project, session_id)
 ) WITHOUT ROWID
 """,
 )

@@ -15,71 +15,56 @@ RULES, MODEL = "rules", "model"
 # Who sent a prompt: somebody at the keyboard, or through one of these doors.
 PEOPLE = (None, "cli", "telegram", "dashboard")
 
-_COLUMNS = """events.*, session_id,
-    kind = 'prompt' AND agent IS NULL AND ticket IS NULL AND job IS NULL AS is_typed"""
+_EVENTS = """SELECT events.*, session_id,
+    kind = 'prompt' AND agent IS NULL AND ticket IS NULL AND job IS NULL AS is_typed
+    FROM events CROSS JOIN sessions ON sessions.id = session"""
 
 
 @dataclass(frozen=True)
 class Stretch:
-    """What one transcript has gained."""
+    """What one session has gained: the events after number ``seen``, up to ``newest``."""
 
-    name: str
-    file: int
-    sessions: list[int]
-    start: int
-    end: int
+    session_id: str
+    session: int
+    seen: int
+    newest: int
 
     def events(self, db: sqlite3.Connection) -> Iterator[sqlite3.Row]:
-        for session in self.sessions:
-            first, last = ids_of(session)
-            seen = (
-                self.start
-                and db.execute(
-                    "SELECT id FROM events WHERE id BETWEEN ? AND ? AND file = ? AND offset < ? "
-                    "AND kind <> 'title' ORDER BY id DESC",
-                    (first, last, self.file, self.start),
-                ).fetchone()
-            )
+        """Its subagents' first, since the agent that waited for them has the last word."""
+        first = ids_of(self.session)[0]
+        for whose in ("NOT NULL", "IS NULL"):
             found = db.execute(
-                f"SELECT {_COLUMNS} FROM events CROSS JOIN sessions ON sessions.id = session "
-                f"WHERE events.id BETWEEN ? AND ? AND file = ? AND kind NOT IN ('{ECHO}', 'title')",
-                (seen[0] + 1 if seen else first, last, self.file),
+                f"{_EVENTS} WHERE events.id > ? AND events.id <= ? AND agent {whose} "
+                f"AND kind NOT IN ('{ECHO}', 'title')",
+                (first + self.seen, first + self.newest),
             )
-            yield from (event for event in found if is_evidence(event))
+            yield from filter(is_evidence, found)
 
 
 def unseen(
     db: sqlite3.Connection, project: Path, others: list[Path], *, by: str | None
 ) -> list[Stretch]:
     """The oldest first. A project inside this one that has its own memory keeps its sessions."""
-    stretches: dict[int, Stretch] = {}
-    for name, file, session, start, end, cwd in db.execute(
-        """SELECT files.name, file, sessions.id, coalesce(cursors.offset, 0), files.offset,
-        sessions.project
-        FROM sessions CROSS JOIN spans ON spans.session = sessions.id
-        CROSS JOIN files ON files.id = file
-        LEFT JOIN cursors ON pass = ?1 AND cursors.project = ?2 AND cursors.name = files.name
-        WHERE instr(sessions.project || '/', rtrim(?2, '/') || '/') = 1 AND NOT noise
-        AND files.offset IS NOT cursors.offset
-        AND files.id = (SELECT max(id) FROM files AS twins WHERE twins.name = files.name)
-        ORDER BY last_at, file""",
+    found = db.execute(
+        """SELECT sessions.session_id, id, coalesce(seen, 0), newest, sessions.project
+        FROM sessions LEFT JOIN cursors
+        ON pass = ?1 AND cursors.project = ?2 AND cursors.session_id = sessions.session_id
+        WHERE instr(sessions.project || '/', rtrim(?2, '/') || '/') = 1
+        AND newest > coalesce(seen, 0) ORDER BY ended_at, id""",
         (by, str(project)),
-    ):
-        if projects.holding([project, *others], Path(cwd)) == project:
-            new = Stretch(name, file, [], start if start < end else 0, end)
-            stretches.setdefault(file, new).sessions.append(session)
-    return list(stretches.values())
+    )
+    known = [project, *others]
+    return [Stretch(*row[:4]) for row in found if projects.holding(known, Path(row[4])) == project]
 
 
 def advance(db: sqlite3.Connection, project: Path, reached: Mapping[str, int], *, by: str) -> None:
-    rows = [(by, str(project), name, offset) for name, offset in reached.items()]
+    rows = [(by, str(project), *cursor) for cursor in reached.items()]
     db.executemany("REPLACE INTO cursors VALUES (?, ?, ?, ?)", rows)
 
 
 def whole(db: sqlite3.Connection, ids: Iterable[int]) -> Iterator[sqlite3.Row]:
-    joined = f"SELECT {_COLUMNS} FROM events CROSS JOIN sessions ON sessions.id = session"
     for event in ids:
-        yield from db.execute(f"{joined} WHERE events.id = ?", [event])
+        yield from db.execute(f"{_EVENTS} WHERE events.id = ?", [event])
 
 
 def call_of(db: sqlite3.Connection, result: sqlite3.Row) -> sqlite3.Row | None:

@@ -26,7 +26,7 @@ def update(runtime: Runtime, db: sqlite3.Connection, project: Path, progress: Pr
 
     if stretches:
         new, read = folder.edit(runtime, project, learn)
-        feed.advance(db, project, {stretch.name: stretch.end for stretch in read}, by=feed.RULES)
+        feed.advance(db, project, {one.session_id: one.newest for one in read}, by=feed.RULES)
         progress.facts += new
 
 

@@ -14,6 +14,7 @@ from longwatch.recall.memory.facts import Fact, Grade
 from longwatch.recall.memory.folder import Memory
 from longwatch.recall.scrub import scrub
 from longwatch.recall.sessions import lookup
+from longwatch.recall.sessions.reading import number
 from longwatch.runtime import Runtime
 
 ROOM = 240_000  # characters of events in one pass, about 60,000 tokens
@@ -68,12 +69,12 @@ def gather(runtime: Runtime, db: sqlite3.Connection, project: Path) -> tuple[str
         if batch.more:
             break
         shown.append(lines := list[str]())
-        batch.reached[stretch.name] = stretch.end
-        for event in sorted(stretch.events(db), key=lambda event: event["offset"]):
-            if room < 0 and not event["part"]:
-                batch.reached[stretch.name], batch.more = event["offset"], True
+        batch.reached[stretch.session_id] = stretch.newest
+        for event in (event for event in stretch.events(db) if not event["agent"]):
+            if room < 0:
+                batch.reached[stretch.session_id], batch.more = number(event["id"]) - 1, True
                 break
-            if not event["agent"] and (said := _shown(event)):
+            if said := _shown(event):
                 batch.cited.append((event["session_id"], event["ref"], event["part"]))
                 lines += [] if lines else [f"\n## Session of {(event['at'] or 'some day')[:10]}"]
                 lines.append(f"[{len(batch.cited)}] {said}")
@@ -86,10 +87,10 @@ def gather(runtime: Runtime, db: sqlite3.Connection, project: Path) -> tuple[str
 
 
 def absorb(db: sqlite3.Connection, memory: Memory, batch: Batch, proposals: object) -> Json:
-    def event(number: object) -> sqlite3.Row | None:
-        if type(number) is not int or not 0 < number <= len(batch.cited):
+    def event(given: object) -> sqlite3.Row | None:
+        if type(given) is not int or not 0 < given <= len(batch.cited):
             return None
-        session_id, ref, part = batch.cited[number - 1]
+        session_id, ref, part = batch.cited[given - 1]
         found = [row["id"] for row in lookup.record(db, session_id, ref) if row["part"] == part]
         return next(feed.whole(db, found), None)
 

@@ -61,7 +61,7 @@ def read(db: sqlite3.Connection, changed: Sequence[Changed], progress: Progress)
 
 
 def start_over(db: sqlite3.Connection) -> None:
-    """Every file will be read as though it had been rewritten, so no deleted one is lost."""
+    """Every file will be read as though it had been rewritten, so nothing is lost."""
     db.execute("UPDATE files SET gone = 1")
 
 

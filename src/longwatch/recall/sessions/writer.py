@@ -1,4 +1,4 @@
-"""Stores one transcript's records. Storing a record again changes nothing."""
+"""Stores one transcript's records. None is stored twice, and none is ever removed."""
 
 import hashlib
 import sqlite3
@@ -62,11 +62,11 @@ class Writer:
     def finish(self) -> None:
         db, file = self._flushed(), self._file
         db.executemany(
-            "INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET "
+            "INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET "
             "input = max(input, excluded.input), output = max(output, excluded.output), "
             "cache_read = max(cache_read, excluded.cache_read), "
             "cache_write = max(cache_write, excluded.cache_write)",
-            [(*key, file, *counts) for key, counts in self._usage.items()],
+            [(*key, *counts) for key, counts in self._usage.items()],
         )
         db.executemany(
             "INSERT INTO oddities VALUES (?, ?, ?) "
@@ -78,13 +78,17 @@ class Writer:
                 "REPLACE INTO spans VALUES (?, ?, ?, ?, ?, ?, ?)",
                 (s.session, file, s.aside, s.cwd, s.branch, s.first_at, s.last_at),
             )
-            _sum_up(db, s.session)
+            _sum_up(db, s)
+            db.execute(
+                "UPDATE summaries SET session = ?1 WHERE session = 0 AND file = ?2 "
+                "AND EXISTS (SELECT 1 FROM events WHERE session = ?1 AND ref = leaf)",
+                (s.session, file),
+            )
         db.execute(
             "UPDATE files SET noise = ?, "
             "session = (SELECT id FROM sessions WHERE session_id = ?) WHERE id = ?",
             (self._noise, self._session_id, file),
         )
-        db.execute("UPDATE summaries SET session = NULL WHERE session = 0 AND file = ?", [file])
 
     def _add(self, offset: int, record: Record, found: list[Event]) -> None:
         if record.type not in events.KNOWN_TYPES:
@@ -118,7 +122,7 @@ class Writer:
         elif kind == "result" and event.link:
             call = self._calls.pop(event.link, None)
             event.label, event.file = call or self._call(span, event)
-        if self._is_stored(span, place[:3]):
+        if self._is_stored(span, event, place):
             if kind == "title":  # the last one wins, also when it was used before
                 self._flushed().execute(
                     "UPDATE events SET file = ?4, offset = ?5 "
@@ -135,12 +139,28 @@ class Writer:
         span.next_id += 1
         self.events += 1
 
-    def _is_stored(self, span: Span, key: tuple[int, str, int]) -> bool:
-        if key in self._seen:
+    def _is_stored(self, span: Span, event: Event, place: Place) -> bool:
+        """If so, and its file has been moved or rewritten, it is brought up to date."""
+        if (key := place[:3]) in self._seen:
             return True
         self._seen.add(key)
-        query = "SELECT 1 FROM events WHERE session = ? AND ref = ? AND part = ?"
-        return span.had_events and bool(self._db.execute(query, key).fetchone())
+        query = (
+            "SELECT events.id, kind, label, text, gone FROM events CROSS JOIN files "
+            "ON files.id = file WHERE events.session = ? AND ref = ? AND part = ?"
+        )
+        if not (old := span.had_events and self._db.execute(query, key).fetchone()):
+            return False
+        if old["gone"]:
+            self.events += 1
+            self._db.execute(
+                "UPDATE events SET file = ?, offset = ?, at = ?, agent = ?, path = ?, text = ? "
+                "WHERE id = ?",
+                (*place[3:], event.file, event.text, old["id"]),
+            )
+            if old["text"] != event.text:
+                Words.remove_from(self._db, [old[:4]])
+                self._words.append((old["id"], old["kind"], old["label"], event.text))
+        return True
 
     def _flushed(self) -> sqlite3.Connection:
         """Rows go in together, which is three times as quick, so a query must ask for this."""
@@ -172,7 +192,7 @@ class Writer:
         usage = message.usage
         assert usage
         counts = [
-            min(count or 0, _LARGEST_COUNT)
+            min(max(count or 0, 0), _LARGEST_COUNT)
             for count in (
                 usage.input_tokens,
                 usage.output_tokens,
@@ -186,19 +206,16 @@ class Writer:
     def _open_span(self) -> Span:
         db = self._db
         db.execute("INSERT OR IGNORE INTO sessions (session_id) VALUES (?)", [self._session_id])
-        [[session]] = db.execute("SELECT id FROM sessions WHERE session_id = ?", [self._session_id])
+        [[session, newest]] = db.execute(
+            "SELECT id, newest FROM sessions WHERE session_id = ?", [self._session_id]
+        )
         known = db.execute(
             "SELECT aside, cwd, branch, first_at, last_at FROM spans "
             "WHERE session = ? AND file = ?",
             (session, self._file),
         ).fetchone()
-        if not known:
-            _forget_earlier_copies(db, session, self._name)
-        first, last = ids_of(session)
-        [[newest]] = db.execute(
-            "SELECT max(id) FROM events WHERE id BETWEEN ? AND ?", (first, last)
-        )
-        span = Span(session, (newest or first) + 1, bool(newest), *(known or ()))
+        first = ids_of(session)[0]
+        span = Span(session, first + newest + 1, bool(newest), *(known or ()))
         return self._spans.setdefault(self._session_id, span)
 
 
@@ -231,34 +248,18 @@ def _moment(given: str | float | None) -> str | None:
         return None
 
 
-def _sum_up(db: sqlite3.Connection, session: int) -> None:
+def _sum_up(db: sqlite3.Connection, span: Span) -> None:
     db.execute(
         """UPDATE sessions SET
         project = coalesce(home, (SELECT cwd FROM spans WHERE session = ?1 AND cwd NOT NULL
-                                  ORDER BY aside, first_at, cwd)),
+                                  ORDER BY aside, first_at, file DESC)),
         branch = (SELECT branch FROM spans WHERE session = ?1 AND branch NOT NULL
-                  ORDER BY aside, last_at DESC, branch),
+                  ORDER BY aside, last_at DESC, file DESC),
         started_at = (SELECT min(first_at) FROM spans WHERE session = ?1),
         ended_at = (SELECT max(last_at) FROM spans WHERE session = ?1),
         has_events = EXISTS (SELECT 1 FROM events WHERE id BETWEEN ?2 AND ?3
-                             AND kind IN ('prompt', 'reply', 'call'))
+                             AND kind IN ('prompt', 'reply', 'call')),
+        newest = ?4 - ?2
         WHERE id = ?1""",
-        (session, *ids_of(session)),
+        (span.session, *ids_of(span.session), span.next_id - 1),
     )
-
-
-def _forget_earlier_copies(db: sqlite3.Connection, session: int, name: str) -> None:
-    """A moved or rewritten file takes its own place. A session that it no longer holds is kept."""
-    copies = db.execute(
-        "SELECT file FROM spans CROSS JOIN files ON files.id = file "
-        "WHERE spans.session = ? AND gone AND name = ?",
-        (session, name),
-    ).fetchall()
-    for [file] in copies:
-        where, these = "id BETWEEN ? AND ? AND file = ?", (*ids_of(session), file)
-        Words.remove_from(
-            db, db.execute(f"SELECT id, kind, label, text FROM events WHERE {where}", these)
-        )
-        db.execute(f"DELETE FROM events WHERE {where}", these)
-        for table in ("usage", "spans"):
-            db.execute(f"DELETE FROM {table} WHERE session = ? AND file = ?", (session, file))
