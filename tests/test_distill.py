@@ -77,6 +77,35 @@ def test_what_a_model_invents_stays_out_of_memory(rig, model, log):
     assert (len(rig.ask("sessions", "list")), len(model.requests)) == (1, asked)
 
 
+@pytest.mark.parametrize(
+    ("kind", "claim", "sources", "why"),
+    [
+        ("note", "Deploy on a Friday.", ["user: Never deploy on a Friday."], evidence.REVERSED),
+        ("correction", "Use npm here.", ["user: Don't use npm here."], evidence.REVERSED),
+        ("note", "Never use SQLite for the cache.", [f"reply: {CHOSEN}"], evidence.REVERSED),
+        ("note", "The bug was fixed.", ["user: Please get the bug fixed."], evidence.ONLY_ASKED),
+        ("done", "Fixed the login bug.", [f"user: {ASKED}", "result: a.py"], evidence.ONLY_ASKED),
+        ("done", "Fixed the login bug.", ["reply: I'll fix the login bug."], evidence.ONLY_ASKED),
+        ("done", "Fixed the login bug.", [f"user: {ASKED}", "result: test_login passed"], None),
+        ("note", "The branch was merged.", ["user: I merged the branch."], None),
+        ("note", "Migrations must be written by hand.", ["user: Write migrations by hand."], None),
+        ("note", "Backups go to S3.", ["user: Our backups go to S3."], None),
+        ("note", "Backups go to S4.", ["user: Our backups go to S3."], evidence.UNRELATED),
+        ("note", "The cache uses SQLite.", [f"reply: {CHOSEN}"], None),
+        ("correction", "Do not deploy on a Friday.", ["user: Never deploy on a Friday."], None),
+        ("correction", "Use pnpm here.", ["user: No, use pnpm here, not npm."], None),
+        ("correction", "Do not use npm.", ["user: Use pnpm instead of npm."], None),
+    ],
+)
+def test_a_sources_own_words_cannot_be_turned_against_it(kind, claim, sources, why):
+    def cited(who, text):
+        kind = who.replace("user", "prompt")
+        event = {"kind": kind, "text": text, "failed": 0, "label": None}
+        return event | {"is_typed": who == "user"}, text
+
+    assert evidence.objection(kind, claim, [cited(*s.split(": ")) for s in sources]) == why
+
+
 def test_a_failed_pass_loses_no_event_and_a_long_one_goes_in_parts(rig, model, log, monkeypatch):
     model.scripts.append(lambda request: Reply(error="billing"))
     assert "Credit balance" in refusal(rig.run("memory", "distill"), 1)
