@@ -235,3 +235,22 @@ def test_a_transcript_with_a_copy_in_another_folder_is_still_learnt_from(rig, lo
     assert len(texts(rig, "correction")) == 1
     log.says("Never push to main.")
     assert len(texts(rig, "correction")) == 2
+
+
+def test_a_failure_is_not_mended_by_another_command_of_its_launcher(rig, log):
+    for command in ("npm run build", "uv run python -m pytest"):
+        log.uses("Bash", "Error: no", failed=True, command=command)
+    log.uses("Bash", command="npm run lint").uses("Bash", command="uv run python -m pip list")
+    assert len(texts(rig, "failure")) == 2
+    log.uses("Bash", command="npm run build --silent")
+    assert texts(rig, "failure") == ["`uv run python -m pytest` failed"]
+
+
+def test_a_fact_that_was_moved_or_follows_an_open_fence_is_not_doubled(rig, log):
+    log.says("Never use tabs here.")
+    rig.ask("index")
+    page(rig, "corrections").rename(page(rig, "decisions"))
+    page(rig, "corrections").write_text("```\n")
+    log.says("Never use tabs here.").says("Never push to main.")
+    assert texts(rig, "correction") == ["Never push to main."]
+    assert texts(rig, "decision") == ["Never use tabs here."]

@@ -103,6 +103,7 @@ def rewrite_state(db: sqlite3.Connection, memory: Memory) -> None:
     """If a person has written inside our part, that version of it is kept, as theirs."""
     lines = [*_last_sessions(db, memory.project), *recent(memory)]
     body = "".join(f"{one}\n" if one[0] == "-" else f"\n{one}\n\n" for one in lines) + "\n"
+    body = body.replace("<!--", "&lt;!--")  # it would hide the rest of the page
     ours = _BEGIN.format(_digest(body)) + body + _END
     if found := _OURS.search(memory.state):
         theirs = "" if found[1] == _digest(found[2]) else f"## Edited by hand\n{found[2]}"
@@ -125,9 +126,7 @@ def _last_sessions(db: sqlite3.Connection, project: Path) -> list[str]:
         if last:
             said = lookup.one_line(last["text"], 300 if place else 1200)
             cited = f"{row['session_id'][:8]}#{last['ref'][:8]}"
-            lines.append(
-                f'- Its agent last said, unchecked: "{said}" ({cited})'.replace("-->", "→")
-            )
+            lines.append(f'- Its agent last said, unchecked: "{said}" ({cited})')
     return ["The latest sessions:", *lines] if lines else []
 
 

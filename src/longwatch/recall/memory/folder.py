@@ -35,6 +35,7 @@ class Memory:
             for name in names
             if name != STATE
         }
+        self._by_id = {fact.id: fact for fact in self.facts}  # a person may move one to any page
         self._before = self._texts()
 
     @property
@@ -43,8 +44,8 @@ class Memory:
 
     def current(self, *kinds: str) -> list[Fact]:
         """The newest first."""
-        facts = (f for f in reversed(self.facts) if not f.replaced_by)
-        return [fact for fact in facts if not kinds or fact.kind in kinds]
+        pages = (p for n, p in self.pages.items() if not kinds or _KIND_OF.get(n, NOTE) in kinds)
+        return [fact for page in pages for fact in page.facts if not fact.replaced_by][::-1]
 
     def get(self, fact_id: str) -> Fact:
         start = fact_id.strip().lower()
@@ -65,17 +66,19 @@ class Memory:
             self._forgotten.remove(fact.id)
         name, title = PAGES[fact.kind]
         page = self.pages.get(f"{name}.md") or self.pages.setdefault(f"{name}.md", Page.new(title))
-        known = next((other for other in page.facts if other.id == fact.id), None)
-        if not known or (not known.replaced_by and known.grade is fact.grade and self.drop(known)):
+        known = self._by_id.get(fact.id)
+        is_outdated = known and not known.replaced_by and known.grade is fact.grade
+        if not known or (is_outdated and self.drop(known)):
             page.append(fact)
-        routine = [other for other in page.facts if other.grade is Grade.AUTO]
-        for old in routine[:-MOST_ROUTINE] if fact.kind in ROUTINE else ():
-            self.drop(old)
+            self._by_id[fact.id] = fact
+        if fact.kind in ROUTINE:
+            for old in [one for one in page.facts if one.grade is Grade.AUTO][:-MOST_ROUTINE]:
+                self.drop(old)
         return not known
 
     def drop(self, fact: Fact) -> bool:
         """For automation, which may not take away what a person has touched."""
-        if fact.is_a_persons or any(page.is_annotated(fact) for page in self.pages.values()):
+        if fact.is_a_persons or self.pages[self.page_of(fact)].is_annotated(fact):
             return False
         self._remove(fact)
         return True
@@ -86,7 +89,8 @@ class Memory:
         self._forgotten.append(fact.id)
 
     def page_of(self, fact: Fact) -> str:
-        return next(n for n, page in self.pages.items() if any(f is fact for f in page.facts))
+        likely = (name for name in self.pages if _KIND_OF.get(name, NOTE) == fact.kind)
+        return next(name for name in likely if any(f is fact for f in self.pages[name].facts))
 
     def changed_on(self, fact: Fact) -> str:
         """The day on which its page was last saved."""
@@ -108,6 +112,7 @@ class Memory:
 
     def _remove(self, fact: Fact) -> None:
         self.pages[self.page_of(fact)].remove(fact)
+        self._by_id.pop(fact.id, None)
 
     def _texts(self) -> dict[str, str]:
         texts = {name: page.render() for name, page in self.pages.items()}

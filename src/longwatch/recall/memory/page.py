@@ -44,9 +44,13 @@ class Page:
     @classmethod
     def parse(cls, text: str, kind: str) -> "Page":
         head = found[0] if (found := _FRONTMATTER.match(text)) else ""
+        lines = text[len(head) :].removesuffix("\n").split("\n")
+        fences = [n for n, line in enumerate(lines) if line.startswith(("```", "~~~"))]
+        # One that is left open would swallow every fact that is added after it.
+        paired = set(fences[: len(fences) // 2 * 2])
         groups, fenced = list[str | list[str]](), False
-        for line in text[len(head) :].removesuffix("\n").split("\n"):
-            fenced ^= line.startswith(("```", "~~~"))
+        for n, line in enumerate(lines):
+            fenced ^= n in paired
             if not fenced and _BULLET.match(line) and not _OURS.match(line):
                 groups.append([line])
             elif not fenced and line[:1].isspace() and line.strip() and (item := _open(groups)):

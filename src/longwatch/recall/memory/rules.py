@@ -32,6 +32,7 @@ _QUIET = re.compile(r"""\bcommit\b[^\n|;&]*? -(?:[a-z]*q|-quiet)""")
 _MESSAGE = re.compile(r"""\s-[a-z]*m\s*(["'])([^$\n]+?)\1\s*\Z""")
 _MOVES = re.compile(r"\Acd \S+ && | 2>&1")
 _PARTS = re.compile(r"&&|;|\n")
+_LAUNCHES = ("run", "exec", "compose", "-m", "python")
 # These fail in order to say no.
 _ASKS = re.compile(r"(?:grep|rg|ls|find|cat|test|which|diff|cmp|head|tail|pgrep|pkill|sleep)\b")
 _NEVER_RAN = re.compile(
@@ -124,10 +125,16 @@ def _of_a_command(
             yield facts.COMMIT, f"Committed: {one_line(said[2], 200)}", feed.cite(call, said[0])
     command = _MOVES.sub("", command)
     if not result["failed"]:
-        ran = {tuple(part.split()[:2]) for part in _PARTS.split(command)}
+        ran = set(map(_program, _PARTS.split(command)))
         for fact in memory.current(facts.FAILURE):
-            if tuple(fact.text[1:].removesuffix("` failed").split()[:2]) in ran:
+            if _program(fact.text[1:].removesuffix("` failed")) in ran:
                 memory.drop(fact)  # `git push -u` mends a `git push` that failed
     elif not _ASKS.match(command) and not _NEVER_RAN.search(output[:300]):
         lines = _TELLING.findall(output) or [output.strip().rpartition("\n")[2]]
         yield facts.FAILURE, f"`{one_line(command, 160)}` failed", feed.cite(result, lines[-1], 200)
+
+
+def _program(command: str) -> tuple[str, ...]:
+    """Its first two words, and more where they only launch another: `npm run lint`."""
+    words = command.split()
+    return tuple(words[: 2 + sum(word in _LAUNCHES for word in words[1:4])])
