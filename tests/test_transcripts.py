@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 
 from longwatch.claude import lines
 from longwatch.demo.model import report
+from longwatch.host import locks
 from longwatch.recall import indexing
 from longwatch.recall.progress import Progress
 from longwatch.recall.sessions import ingest
@@ -171,6 +173,13 @@ SECRETS = {
     "Zx9hunter": "postgresql://me:{}@host/db",
     "Zx9-w0rd!": 'DB_PASSWORD="{}"',
     "Zx9" * 7: "Authorization: Bearer {}",
+    "p@Zx9word": "postgresql://me:{}@host/db",
+    "Zx9" * 8: "MAPS_KEY={}",
+    "Zx9short": "DB_PASS={}",
+    "Zx9flag": "login --password {}",
+    "Zx9curl": "curl -s -u me:{} host",
+    "Zx9bold": "**Password:** `{}`",
+    "Zx9Cut" * 9: "-----BEGIN RSA PRIVATE KEY-----\n{}",
     "Zx9Body": "-----BEGIN OPENSSH PRIVATE KEY-----\n{}\n-----END OPENSSH PRIVATE KEY-----",
 }
 
@@ -181,12 +190,13 @@ def test_secrets_are_masked_before_they_are_stored(rig, log):
         log.says(f"Always use {text} here").uses(
             "Bash", "x " * 745 + text + " y" * 500, command=text
         )
+    log.says("It begins -----BEGIN RSA PRIVATE KEY----- and lies in the safe")
     log.says(code := "password = read_password(); max_tokens: 4096; task-runner-for-the-big-list")
     rig.ask("index")
     stored = b"".join(p.read_bytes() for p in rig.root.glob("[lp]*/**/*") if p.is_file())
     assert b"[masked]" in stored
     assert b"zx9" not in stored.lower()
-    assert said(rig, log)[-1] == code
+    assert said(rig, log)[-2:] == ["It begins [masked] and lies in the safe", code]
 
 
 def test_unknown_records_are_counted_and_order_is_by_position(rig, log):
@@ -374,3 +384,17 @@ def test_watching_needs_no_stack_and_finds_a_folder_that_comes_later(rig):
             watcher.kill()
     assert json.loads(rig.run("index", "--json").stdout)["events"] == 0
     assert not rig.paths.board.exists()
+
+
+def test_a_person_who_pastes_one_of_our_prompts_keeps_their_own_words(rig, log):
+    log.says("Why did it type this? [longwatch ab12 handoff] Write your hand-off.\n[end ab12]")
+    assert said(rig, log) == ["Why did it type this?"]
+
+
+def test_a_question_waits_for_another_pass_or_says_that_it_could_not(rig, log):
+    log.says("apple")
+    with ThreadPoolExecutor() as pool:
+        with locks.holding(indexing.lock(rig.runtime)):
+            patient = pool.submit(indexing.catch_up, rig.runtime, Progress())
+            assert indexing.catch_up(rig.runtime, Progress(0.05)).unfinished
+        assert patient.result().events == 1

@@ -14,7 +14,8 @@ import msgspec
 LINE_LIMIT = 256 << 20
 OVERSIZED, DAMAGED = "line over 256 MB", "damaged line"
 _GULP = 4 << 20
-_OBJECT = re.compile(r'\{\s*"')
+_OBJECT = re.compile(r'\{\s*"\w+"\s*:')  # strict, since each false start costs a pass over the line
+_NOT_BLANK = re.compile("[^\0\ufeff \t\r\n]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -132,7 +133,7 @@ def _recover(raw: bytes, start: int) -> Line | None:
             value, at = _decode_loosely(text, begin)
         except (ValueError, RecursionError):
             continue
-        after_damage = bool(text[taken:begin].strip("\0\ufeff \t\r"))
+        after_damage = bool(_NOT_BLANK.search(text, taken, begin))
         # Inside a torn record lie whole objects that are only its parts.
         if after_damage and not ("type" in value and value.keys() & {"sessionId", "leafUuid"}):
             continue
@@ -140,7 +141,7 @@ def _recover(raw: bytes, start: int) -> Line | None:
         record = _convert(value)
         records += [(offset, record)] if record else []
         damaged, taken = damaged or after_damage or not record, at
-    leftover = bool(text[taken:].strip("\0\ufeff \t\r\n"))
+    leftover = bool(_NOT_BLANK.search(text, taken))
     if not raw.endswith(b"\n") and (leftover or not taken):
         return None
     return Line(start + len(raw), records, DAMAGED if damaged or leftover else None)

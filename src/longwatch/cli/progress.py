@@ -7,6 +7,7 @@ from contextlib import ExitStack
 
 from longwatch import runtime
 from longwatch.cli import output
+from longwatch.host import locks
 from longwatch.recall import indexing
 from longwatch.recall.progress import Progress
 
@@ -29,6 +30,8 @@ def shown(work: Callable[[Progress], Progress]) -> Progress:
 
 def catch_up() -> None:
     current = runtime.current()
+    if locks.is_held(indexing.lock(current)) and not locks.is_held(indexing.watcher_lock(current)):
+        output.aside("Waiting for another pass to end.")
     problems = shown(lambda progress: indexing.catch_up(current, progress)).problems
     with indexing.sessions(current).read():  # if that is the trouble, it is said once, and ends it
         for problem in problems:

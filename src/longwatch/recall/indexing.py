@@ -1,6 +1,7 @@
 """One pass over all that is indexed: transcripts, vaults and memory. One runs at a time."""
 
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -63,9 +64,13 @@ def run(
 
 
 def catch_up(runtime: Runtime, progress: Progress) -> Progress:
-    """Before a question is answered, unless another process is seeing to it."""
-    if locks.is_held(watcher_lock(runtime)) or locks.is_held(lock(runtime)):
+    """Before a question is answered, unless a watcher is seeing to it."""
+    if locks.is_held(watcher_lock(runtime)):
         return progress
+    while locks.is_held(lock(runtime)):  # half an index would give a wrong answer
+        if progress.is_out_of_time():
+            return progress
+        time.sleep(0.05)
     return run(runtime, progress)
 
 

@@ -30,13 +30,19 @@ _KEYS = {
     "lw_": r"lw_[\w-]{43}",
     "eyJ": r"eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*",
     ":AA": r"(:)(?<=\d{6}:)AA[\w-]{30,}",
-    "PRIVATE KEY": r"-----BEGIN [A-Z ]*PRIVATE KEY(?s:.*?)(?:-----END [A-Z ]*-----|\Z)",
-    "://": r"(://[^\s:/@]*:)[^\s/@]+(?=@)",
+    # Without its last line, only what looks like a key goes: prose may name the first.
+    "PRIVATE KEY": r"-----BEGIN [A-Z ]*PRIVATE KEY(?:(?s:.{0,12000}?)-----END [A-Z ]*-----"
+    r"|[A-Z ]*-*(?:[^A-Za-z]{1,20}[A-Za-z0-9+/=]{16,})*)",
+    "://": r"(://[^\s:/@]*:)[^\s/@]+(?:@[^\s/@\"',;]+)*(?=@)",
+    "_KEY": r"""(_KEY["']? ?[=:] ?["']?)(?=[\w+/=.-]{0,99}\d)[\w+/=.-]{20,}""",
+    "_PASS": r"""(_PASS=["']?)[^\s"'$]{6,}""",
+    "--passw": r"""(--passw(?:or)?d ["']?)(?![a-z]+\b)[^\s"'$<-][^\s"']{5,}""",
+    "curl ": r"""(curl [^\n|;]{0,300}?(?:-u|--user) ["']?[^\s:"']+:)[^\s"'$][^\s"']*""",
 }
 _BY_SHAPE = [(sign, re.compile(pattern)) for sign, pattern in _KEYS.items()]
 
 # Sought in lower case, by the name that stands before them.
-_VALUE = r"""[\w-]{0,20}\\?["']?[ \t]*(?:=>?|:)[ \t]*\\?["']?([^\s"'`\\,;&]{6,})"""
+_VALUE = r"""[\w-]{0,20}\\?["']?[ \t]*(?:=>?|:(?:\*\* `?)?)[ \t]*\\?["']?([^\s"'`\\,;&]{6,})"""
 _NAMES = ("passw", "secret", "token", "api_key", "apikey", "api-key", "access_key", "private_key")
 _BY_NAME = [(name, re.compile(name + _VALUE)) for name in _NAMES] + [
     ("bearer ", re.compile(r"bearer ([\w.~+/=-]{16,})")),

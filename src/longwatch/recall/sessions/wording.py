@@ -16,7 +16,7 @@ ECHO = "echo"  # a prompt's second record, kept only so that reading it again ch
 _MARGIN = 300  # so that a secret is not cut in two before it is recognised
 _EDITED = re.compile(r"The file [^\n]+ has been updated\. Here")
 _NUMBERED = re.compile(r"\d+(?:→|\t)[^\n]*\n *\d+(?:→|\t)")
-_ENVELOPE = re.compile(r"\[longwatch (\w+) (\w+)\] (.*?)\s*\[end \1\]", re.DOTALL)
+_ENVELOPE = re.compile(r"\[longwatch (\w+) (\w+)\] (.*?)\[end \1\]", re.DOTALL)
 _HEADING = re.compile(r"(?:\A|\n\n)(?:Urgent m|M)essage \d+ from ([^\n]+?)(, again: [^\n]*|:)\n")
 
 
@@ -35,6 +35,8 @@ def unwrapped(event: Event) -> Iterator[Event]:
     if event.kind is not Kind.PROMPT or not (envelopes := _ENVELOPE.findall(event.text)):
         yield event
         return
+    if around := _ENVELOPE.sub("", event.text).strip():  # a person has pasted one
+        yield replace(event, text=around)
     for _, purpose, body in envelopes:
         pieces = _HEADING.split(body)[1:] if purpose == "inbox" else []
         for sender, ending, text in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
