@@ -136,3 +136,8 @@ def test_without_the_web_role_the_orchestrator_has_a_server_of_its_own(rig, mode
     model.when("File it", create, Reply("Filed."))
     assert rig.up().answer_to("File it") == "Filed."
     assert rig.ticket(1)["caller"] == "orchestrator"
+
+
+def test_the_activity_log_has_a_session_that_was_not_indexed_yet(rig):
+    log = Transcript(rig).says("Plant the kumquats")
+    assert [one["session_id"] for one in use(rig, "activity_log")["sessions"]] == [log.id]

@@ -254,3 +254,12 @@ def test_a_fact_that_was_moved_or_follows_an_open_fence_is_not_doubled(rig, log)
     log.says("Never use tabs here.").says("Never push to main.")
     assert texts(rig, "correction") == ["Never push to main."]
     assert texts(rig, "decision") == ["Never use tabs here."]
+
+
+def test_a_fork_does_not_bring_back_what_was_deleted_by_hand(rig, log):
+    log.says("Never use tabs here.")
+    rig.ask("index")
+    page(rig, "corrections").unlink()
+    fork = Transcript(rig).write(log.path.read_bytes().replace(log.id.encode(), b"fork"))
+    fork.says("Never push to main.", sessionId="fork")
+    assert texts(rig, "correction") == ["Never push to main."]

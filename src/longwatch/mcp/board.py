@@ -4,8 +4,9 @@ from typing import Literal
 
 from longwatch import overview, peers
 from longwatch.host.files import Json
-from longwatch.mcp.recall import Limit, brief
+from longwatch.mcp.recall import PATIENCE, Limit, brief
 from longwatch.recall import indexing
+from longwatch.recall.progress import Progress
 from longwatch.recall.sessions import lookup as sessions
 from longwatch.recall.sessions.filters import Filter
 from longwatch.runtime import Runtime
@@ -26,6 +27,7 @@ class Board:
         narrowed = Filter.of(self._runtime, None, since, None)
         with self._runtime.board.read() as db:
             events = activity.latest(db, limit, kind=kind, since=narrowed.since)
+        indexing.catch_up(self._runtime, Progress(PATIENCE))
         with indexing.sessions(self._runtime).read() as index:
             rows = [] if kind else sessions.latest(index, narrowed, min(limit, 5))
             latest = [brief(sessions.heading(index, row)) for row in rows]

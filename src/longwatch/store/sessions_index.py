@@ -40,6 +40,7 @@ CREATE TABLE sessions (
     ticket INTEGER,
     job TEXT
 );
+CREATE INDEX sessions_by_start ON sessions (started_at);
 CREATE INDEX sessions_without_owner ON sessions (id) WHERE NOT owner_sought;
 
 -- What one file says of one session.

@@ -9,7 +9,7 @@ from longwatch.claude.events import Kind
 from longwatch.recall.memory import projects
 from longwatch.recall.memory.facts import Source, flat
 from longwatch.recall.sessions.wording import ECHO, is_recalled
-from longwatch.store.sessions_index import ids_of
+from longwatch.store.sessions_index import EVENT_BITS, ids_of
 
 RULES, MODEL = "rules", "model"
 # Who sent a prompt: somebody at the keyboard, or through one of these doors.
@@ -28,17 +28,35 @@ class Stretch:
     session: int
     seen: int
     newest: int
+    project: Path
+    by: str | None
 
     def events(self, db: sqlite3.Connection) -> Iterator[sqlite3.Row]:
         """Its subagents' first, since the agent that waited for them has the last word."""
-        first = ids_of(self.session)[0]
+        first, copied = ids_of(self.session)[0], set() if self.seen else self._copied(db)
         for whose in ("NOT NULL", "IS NULL"):
             found = db.execute(
                 f"{_EVENTS} WHERE events.id > ? AND events.id <= ? AND agent {whose} "
                 f"AND kind NOT IN ('{ECHO}', 'title')",
                 (first + self.seen, first + self.newest),
             )
-            yield from filter(is_evidence, found)
+            yield from (e for e in found if is_evidence(e) and _likeness(e) not in copied)
+
+    def _copied(self, db: sqlite3.Connection) -> set[int]:
+        """A fork repeats events that were seen, and would bring back what a person has deleted."""
+        found = db.execute(
+            f"""SELECT at, text FROM sessions CROSS JOIN cursors CROSS JOIN events
+            WHERE started_at = (SELECT started_at FROM sessions WHERE id = ?)
+            AND pass = ? AND cursors.project = ? AND cursors.session_id = sessions.session_id
+            AND events.id <= (sessions.id << {EVENT_BITS}) + seen
+            AND events.id > sessions.id << {EVENT_BITS}""",
+            (self.session, self.by, str(self.project)),
+        )
+        return set(map(_likeness, found))
+
+
+def _likeness(event: sqlite3.Row) -> int:
+    return hash((event["at"], event["text"]))  # a fork may give it a new uuid
 
 
 def unseen(
@@ -53,8 +71,11 @@ def unseen(
         AND newest > coalesce(seen, 0) ORDER BY ended_at, id""",
         (by, str(project)),
     )
-    known = [project, *others]
-    return [Stretch(*row[:4]) for row in found if projects.holding(known, Path(row[4])) == project]
+    return [
+        Stretch(session_id, session, seen, newest, project, by)
+        for session_id, session, seen, newest, cwd in found
+        if projects.holding([project, *others], Path(cwd)) == project
+    ]
 
 
 def advance(db: sqlite3.Connection, project: Path, reached: Mapping[str, int], *, by: str) -> None:
