@@ -1,7 +1,7 @@
 from longwatch import work
 from longwatch.errands import distill
 from longwatch.recall import upkeep
-from longwatch.remote.broker import INDEX, TICKETS, on_host
+from longwatch.remote.broker import INDEX, TICKETS
 from longwatch.runs import settle
 from longwatch.runtime import Runtime
 from longwatch.tasks.base import Announcer, task
@@ -26,5 +26,5 @@ def distil(runtime: Runtime) -> None:
 def wait_for_run(runtime: Runtime, kind: str, run: int) -> str:
     """Lasts as long as the run, so that Flower shows the errand."""
     outcome = settle.wait(runtime, work.ERRANDS[kind], run, Announcer(kind=kind).pause)
-    runtime.broker.wake("recall.distill", on_host(INDEX, runtime.host))
+    runtime.broker.wake("recall.distill", INDEX)
     return outcome

@@ -77,11 +77,16 @@ class Paths:
         """Locks, sockets and other files that matter only to living processes."""
         return self.state / "live"
 
+    @property
+    def shared(self) -> Path:
+        """The same, for processes that share the data and not the machine, as containers do."""
+        return self.data / "shared"
+
     def heartbeat(self, role: str) -> Path:
         return self.live / f"{Path(role).name}.heartbeat"
 
     def last_run(self, task: str) -> Path:
-        return self.data / "ran" / task
+        return self.shared / f"{task}.ran"
 
     def socket(self, name: str) -> Path:
         path = self.live / name
@@ -96,7 +101,7 @@ class Paths:
             self.state,
             self.runs,
             self.live,
-            self.data / "ran",
+            self.shared,
             self.log.parent,
         ):
             try:

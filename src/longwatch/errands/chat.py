@@ -38,7 +38,7 @@ def ask(
         *so_far,
     ]
     prompt = text.inert("\n\n".join([*parts, "# The message", words, "That is all of it."]))
-    errand = Errand(kind=WORK.kind, host=runtime.host, folder=str(runtime.workdir), prompt=prompt)
+    errand = Errand(kind=WORK.kind, folder=str(runtime.workdir), prompt=prompt)
     db.add(errand)
     db.flush()
     return errand.id

@@ -48,7 +48,7 @@ WORK = ErrandWork("distill", spending.HOUSEKEEPING, _assignment, priority=-1, as
 def tend(runtime: Runtime) -> None:
     """Take in the passes that have ended, and ask for one if there has been a rotation since."""
     with runtime.board.read() as db:
-        ended = [e for e in WORK.unclosed(db, runtime.host) if e.state is ErrandState.ENDED]
+        ended = [e for e in WORK.unclosed(db) if e.state is ErrandState.ENDED]
         is_due = runtime.settings.recall.distill and _has_rotated_since(db)
     for errand in ended:
         _take_in(runtime, errand)
@@ -60,9 +60,9 @@ def ask(runtime: Runtime, project: Path, *, rounds: int = 1) -> int:
     """Queue a pass, or return the one that is under way."""
     prompt, batch = _gather(runtime, project)
     with runtime.board.write() as db:
-        if same := [e for e in WORK.unclosed(db, runtime.host) if e.folder == str(project)]:
+        if same := [e for e in WORK.unclosed(db) if e.folder == str(project)]:
             return same[0].id
-        errand = Errand(kind=WORK.kind, host=runtime.host, folder=str(project), prompt=prompt)
+        errand = Errand(kind=WORK.kind, folder=str(project), prompt=prompt)
         errand.notes = {"batch": asdict(batch), "rounds": rounds}
         db.add(errand)
         db.flush()

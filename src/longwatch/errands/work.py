@@ -36,8 +36,8 @@ class ErrandWork:
     priority: int
     aside: bool
 
-    def unclosed(self, db: Session, host: str) -> list[Errand]:
-        found = select(Errand).filter_by(kind=self.kind, closed_at=None, host=host)
+    def unclosed(self, db: Session) -> list[Errand]:
+        found = select(Errand).filter_by(kind=self.kind, closed_at=None)
         return list(db.scalars(found.order_by(Errand.id)))
 
     def owns(self, run: Run) -> bool:
@@ -46,7 +46,7 @@ class ErrandWork:
     def offers(self, gate: Gate) -> Iterator[Offer]:
         if not gate.has_room(aside=self.aside) or any(map(self.owns, gate.everywhere)):
             return
-        queued = (e for e in self.unclosed(gate.db, gate.runtime.host) if e.state == "queued")
+        queued = (e for e in self.unclosed(gate.db) if e.state == "queued")
         if errand := next(queued, None):
             given = {"place": self.kind, "priority": self.priority, "aside": self.aside}
             yield Offer(Run(errand_id=errand.id, profile=PROFILE, **given), is_agent=True)

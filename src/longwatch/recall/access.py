@@ -17,7 +17,7 @@ def server_for(runtime: Runtime, role: str) -> Json | None:
     if runtime.settings.web.enabled:
         headers = {"Authorization": f"Bearer {signed(runtime, role)}"}
         return {"type": "http", "url": f"{runtime.settings.web.url}/mcp/{role}", "headers": headers}
-    own = {"command": str(runtime.paths.live / "bin" / "longwatch"), "args": ["mcp"]}
+    own = {"command": str(runtime.paths.shared / "bin" / "longwatch"), "args": ["mcp"]}
     return own if role == ORCHESTRATOR else None
 
 
@@ -25,7 +25,7 @@ def signed(runtime: Runtime, words: str) -> str:
     """It stays the same across a restart, which the agents outlive."""
     file = runtime.paths.data / "secret"
     if not files.size(file):
-        with locks.holding(runtime.paths.live / "secret.lock"):
+        with locks.holding(runtime.paths.shared / "secret.lock"):
             if not files.size(file):
                 files.write(file, secrets.token_hex(32) + "\n")
     return hmac.new(file.read_bytes(), words.encode(errors="replace"), "sha256").hexdigest()

@@ -29,11 +29,11 @@ def writing(runtime: Runtime) -> Iterator[sqlite3.Connection]:
 
 
 def lock(runtime: Runtime) -> Path:
-    return runtime.paths.live / "index.lock"
+    return runtime.paths.shared / "index.lock"
 
 
 def watcher_lock(runtime: Runtime) -> Path:
-    return runtime.paths.live / "index-watcher.lock"
+    return runtime.paths.shared / "index-watcher.lock"
 
 
 def run(

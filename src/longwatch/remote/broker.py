@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import os
 import re
 import shutil
 import threading
@@ -58,6 +59,7 @@ class Broker:
     def __init__(self, configured: str | None, paths: Paths) -> None:
         self._configured = configured
         self._paths = paths
+        self._own = threading.local()
         self._courier: SimpleQueue[tuple[str, str, int | None]] | None = None
 
     @property
@@ -116,21 +118,28 @@ class Broker:
 
     def _send(self, task: str, queue: str, expires: int | None, kwargs: dict[str, object]) -> bool:
         try:
-            # A connection of its own: a pooled one is stale after the broker restarts.
-            with self.app.connection_for_write(transport_options={"max_retries": 0}) as connection:
-                self.app.send_task(
-                    task,
-                    kwargs=kwargs,
-                    queue=queue,
-                    expires=expires,
-                    headers={"sent_at": time.time()},
-                    connection=connection,
-                    ignore_result=True,
-                )
+            self.app.send_task(
+                task,
+                kwargs=kwargs,
+                queue=queue,
+                expires=expires,
+                headers={"sent_at": time.time()},
+                producer=self._producer(),
+                ignore_result=True,
+            )
         except Exception as error:  # kombu, redis and the system each have their own
+            vars(self._own).clear()
             log.debug("%s was not sent, and is left to the next sweep: %s", task, error)
             return False
         return True
+
+    def _producer(self) -> Any:
+        """Kept until it fails, since connecting costs four times what sending does."""
+        if getattr(self._own, "pid", None) != os.getpid():
+            connection = self.app.connection_for_write(transport_options={"max_retries": 0})
+            self._own.producer = self.app.amqp.Producer(connection, auto_declare=False)
+            self._own.pid = os.getpid()
+        return self._own.producer
 
     def problem(self) -> str | None:
         """Why Redis does not answer a ping, if it does not. No connection is left open."""

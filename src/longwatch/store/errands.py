@@ -28,7 +28,6 @@ class Errand(Table):
     id: Mapped[int] = mapped_column(primary_key=True)
     kind: Mapped[str]
     state: Mapped[ErrandState] = mapped_column(default=ErrandState.QUEUED)
-    host: Mapped[str]
     folder: Mapped[str]
     created_at: Mapped[datetime] = mapped_column(default=utcnow)
     closed_at: Mapped[datetime | None]

@@ -21,6 +21,7 @@ class TicketState(StrEnum):
 class Ticket(Table):
     __tablename__ = "tickets"
     __table_args__ = (
+        Index("tickets_by_state", "state", "id"),
         Index("findings", "finding", **only_where("finding IS NOT NULL")),
         Index("one_ticket_per_key", "caller", "key", unique=True),
         Index(

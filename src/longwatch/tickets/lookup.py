@@ -36,8 +36,13 @@ def latest(
 
 
 def counts(db: Session) -> dict[str, int]:
-    found = db.execute(select(Ticket.state, func.count()).group_by(Ticket.state))
-    return {state.value: 0 for state in TicketState} | {state.value: n for state, n in found}
+    """Most are done, and counting all of a table is far quicker than counting most of it."""
+    others = [state for state in TicketState if state is not TicketState.DONE]
+    each = (select(func.count()).where(Ticket.state == state) for state in others)
+    total = select(func.count()).select_from(Ticket)
+    *found, every = db.execute(select(*(q.scalar_subquery() for q in (*each, total)))).one()
+    counted = dict(zip(others, found, strict=True))
+    return {state.value: counted.get(state, every - sum(found)) for state in TicketState}
 
 
 def failed_since(db: Session, moment: datetime) -> int:

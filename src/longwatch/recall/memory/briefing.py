@@ -29,6 +29,7 @@ _MOST = {
     facts.COMMIT: 6,
     facts.FILE: 15,
 }
+_SO_FAR = {facts.REQUEST: " that were already received, and are not to be begun again"}
 _BEGIN = "<!-- Longwatch rewrites what follows ({}); write above or below it. -->\n"
 _END = "<!-- End of what Longwatch rewrites. -->\n"
 _OURS = re.compile(
@@ -46,7 +47,10 @@ def recent(memory: Memory) -> list[str]:
     lines = []
     for kind, most in _MOST.items():
         if found := [fact for fact in memory.current(kind) if not fact.is_standing][:most]:
-            lines += [f"{PAGES[kind][1]}, the latest first:", *map(line, found)]
+            lines += [
+                f"{PAGES[kind][1]}{_SO_FAR.get(kind, '')}, the latest first:",
+                *map(line, found),
+            ]
     return lines
 
 

@@ -136,7 +136,7 @@ def create(project: Path) -> None:
 
 def edit(runtime: Runtime, project: Path, change: Callable[[Memory], T]) -> T:
     """``change`` is called again if a person saved a page in the meantime."""
-    with locks.holding(runtime.paths.live / "memory.lock"):
+    with locks.holding(runtime.paths.shared / "memory.lock"):
         for _ in range(5):
             result = change(memory := Memory(project))
             if memory.save():

@@ -20,7 +20,7 @@ def enabled(runtime: Runtime) -> list[Path]:
 
 def enable(runtime: Runtime, project: Path) -> None:
     folder.create(project)
-    with locks.holding(runtime.paths.live / "memory.lock"):
+    with locks.holding(runtime.paths.shared / "memory.lock"):
         if str(project) not in (listed := _listed(runtime)):
             files.write_json(_file(runtime), {"version": 1, "projects": [*listed, str(project)]})
 

@@ -1,4 +1,4 @@
-"""Leases, and logs that other hosts can read."""
+"""Leases, logs that other hosts can read, and indexes for a large board."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -14,6 +14,7 @@ MOMENT = sa.DateTime(timezone=True)
 def upgrade() -> None:
     op.add_column("runs", sa.Column("lease_until", MOMENT))
     op.create_index("open_runs", "runs", ["id"], **only_where("ended_at IS NULL"))
+    op.create_index("tickets_by_state", "tickets", ["state", "id"])
     op.add_column("hosts", sa.Column("seen_until", MOMENT))
     op.create_table(
         "log_pieces",
