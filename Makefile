@@ -8,7 +8,7 @@ demo:  ## Watch the real stack work on a scripted model. ARGS=--once cleans up a
 
 test: lint  ## Every check. ARGS goes to pytest
 	@sh scripts/setup.sh dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/python scripts/isolated.py $(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python scripts/isolated.py $(BIN)/pytest -n 5 --dist worksteal $(ARGS)
 
 chaos:  ## Break a running stack for a quarter of an hour. ARGS="--seed 2 --cluster"
 	@sh scripts/setup.sh dev

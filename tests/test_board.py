@@ -55,6 +55,17 @@ def test_a_board_of_the_first_revision_is_upgraded_with_its_runs(runtime):
         db.add(Run(place="nobody's", host="h", tag="t", profile="p", priority=0))
 
 
+def test_a_sweep_rests_while_the_board_shows_no_work_for_it(runtime, pool):
+    start, periods = utcnow().replace(second=0), {"tickets.sweep": 2, "inbox.deliver": 2}
+
+    def due(seconds):
+        return claim_due(runtime.board, periods, start + timedelta(seconds=seconds))
+
+    assert (due(0), due(4)) == ([*periods], [])
+    pool.add("x")
+    assert (due(4), due(5), due(60)) == (["tickets.sweep"], [], [*periods])
+
+
 def test_first_users_at_once_create_one_board(runtime, pool):
     pool.paths.board.unlink(missing_ok=True)
     started = [subprocess.Popen(pool.argv("tell", "hello"), env=pool.env) for _ in range(4)]
@@ -131,19 +142,19 @@ def test_other_callers_stay_within_the_roots_and_the_workers_powers(pool):
         {"profile": "bold"},
         {"profile": "sh"},
     ):
-        with pytest.raises(BadInput, match=r"tickets\.roots|only a person"):
+        with pytest.raises(BadInput, match=r"tickets\.roots|only the command line"):
             submit(**fields)
-    with pytest.raises(BadInput, match="only a person"):
+    with pytest.raises(BadInput, match="only the command line"):
         submit(verify="true")
     for changed in ({"profile": "worker"}, {"worktree": True}):
         with pytest.raises(BadInput, match=r"tickets\.roots"):
             submit(project="shop", **changed)
-    with pytest.raises(BadInput, match="only a person"):
+    with pytest.raises(BadInput, match="only the command line"):
         submit(project="near", workdir=str(pool.project))
     preset = submit(project="shop")
     assert (preset.workdir, preset.profile, preset.verify) == (str(pool.root), "sh", "make check")
     assert actions.cancel(pool.runtime, preset.id, caller="intake").state == "cancelled"
-    with pytest.raises(BadInput, match="only a person"):
+    with pytest.raises(BadInput, match="only the command line"):
         actions.cancel(pool.runtime, pool.shell("true"), caller="orchestrator")
 
 

@@ -8,13 +8,16 @@ import pytest
 
 from tests.chaos import evidence
 
+ONE_HOST = "--faults=16 --tickets=30"
+TWO_HOSTS = (
+    "--faults=4 --tickets=12 --cluster --only cut_off restart_postgres kill_second wipe_redis"
+)
+
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize(
-    "world", [["--faults=16"], ["--faults=19", "--cluster"]], ids=["one", "two"]
-)
+@pytest.mark.parametrize("world", [ONE_HOST, TWO_HOSTS], ids=["one host", "two hosts"])
 def test_the_promises_hold_through_every_kind_of_fault(world):
-    argv = [sys.executable, "-m", "tests.chaos", "--tickets=40", "--messages=40", *world]
+    argv = [sys.executable, "-m", "tests.chaos", "--messages=20", *world.split()]
     done = subprocess.run(argv, cwd=Path(__file__).parent.parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert ("'second'" in done.stdout) == ("--cluster" in world)

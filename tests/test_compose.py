@@ -43,7 +43,7 @@ def test_the_services_work_together(rig, postgres):
     services = yaml.safe_load(text)["services"]
     services["tickets-2"] = services["tickets"]
     del services["postgres"], services["bot"]  # the first is the fixture's
-    rig.configure(
+    rig.with_recall().configure(
         web={"enabled": True},
         tickets={"max_running": 1},
         profiles={"sh": {"kind": "command", "command": ["sh", "-c", "read title; exec sh -s"]}},

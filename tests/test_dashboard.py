@@ -68,7 +68,7 @@ def fits(page):
 
 def test_a_day_at_the_dashboard_on_a_desktop_and_a_phone(rig, model, visit):
     rig.configure(web={"enabled": True}, flower={"enabled": True})
-    rig.up()
+    rig.with_recall().up()
     for device, name in ((DESKTOP, "desk"), (PHONE, "phone")):
         page, gate, title = visit(device), model.gate(), f"{name} {HOSTILE}"
         expect(page.get_by_role("heading", name="All is well")).to_be_visible()

@@ -121,7 +121,7 @@ def test_a_rotation_is_distilled_through_the_gate_without_waiting_for_it(rig, mo
     rig.configure(recall={"distill": True})
     gate, said = model.gate(), "The release is on Friday, after the audit"
     proposing(model, ("decision", "The release is on Friday.", "Friday", said), after=gate)
-    rig.up().answer_to(said)
+    rig.with_recall().up().answer_to(said)
     assert rig.ask("rotate", "--wait")["step"] == "done"
     [run] = until(rig.runs)
     assert (run.place, run.profile, run.ended_at) == ("distill", "readonly", None)

@@ -210,7 +210,7 @@ def test_the_trust_dialog_gets_no_key_and_the_user_is_told_to_attach(rig, model)
     assert f"waiting for you to trust {rig.project}" in rig.up().welcome
     assert "attach" in rig.welcome
     before = rig.orchestrator["pid"]
-    rig.after_beats("orchestrator.keepalive")
+    rig.after_beats("orchestrator.keepalive", 1)
     assert "❯ No, exit" in rig.screen
     assert rig.orchestrator["pid"] == before
     [alert] = rig.alerts()

@@ -134,7 +134,9 @@ def test_without_the_web_role_the_orchestrator_has_a_server_of_its_own(rig, mode
     rig.configure(recall={"tools": True})
     create = call("mcp__longwatch__ticket_create", title="Later", backlog=True)
     model.when("File it", create, Reply("Filed."))
-    assert rig.up().answer_to("File it") == "Filed."
+    rig.up()
+    until(lambda: rig.answer_to("Ready?") and ours(model.turns[-1]))  # it starts beside the agent
+    assert rig.answer_to("File it") == "Filed."
     assert rig.ticket(1)["caller"] == "orchestrator"
 
 

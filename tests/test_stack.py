@@ -154,7 +154,10 @@ def test_a_program_with_only_celery_files_tickets_and_messages(pool, model):
     assert send_task(pool, "tickets.get", id=1)["state"] == "done"
     assert send_task(pool, "tickets.submit", title="From afar", body="Do it.", key="k")["id"] == 1
     assert "new key" in send_task(pool, "tickets.submit", title="Other", key="k")["refused"]
-    assert "only a person" in send_task(pool, "tickets.submit", title="x", profile="sh")["refused"]
+    assert (
+        "only the command line"
+        in send_task(pool, "tickets.submit", title="x", profile="sh")["refused"]
+    )
     assert send_task(pool, "inbox.submit", text="hello", key="k")["state"] == "pending"
 
 

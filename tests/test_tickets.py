@@ -356,4 +356,4 @@ def test_only_failures_and_its_own_tickets_cost_the_orchestrator_a_turn(pool, mo
 
     model.when("escalate", call("Bash", command="longwatch ticket add x --profile sh --body id"))
     pool.answer_to("escalate")
-    assert "only a person" in model.turns[-1].latest
+    assert "only the command line" in model.turns[-1].latest

@@ -359,7 +359,7 @@ def test_a_kill_in_mid_index_loses_and_doubles_nothing(rig):
 def test_the_stack_follows_a_transcript_and_knows_its_ticket(pool, model):
     model.works("Count the kumquats", report("Twelve."))
     pool.repository()
-    ticket = pool.up().finished(pool.add("Count the kumquats", worktree=True))
+    ticket = pool.with_recall().up().finished(pool.add("Count the kumquats", worktree=True))
 
     def indexed():  # without the catching up that a command would do
         with indexing.sessions(pool.runtime).read() as db:
@@ -371,6 +371,8 @@ def test_the_stack_follows_a_transcript_and_knows_its_ticket(pool, model):
 
 
 def test_watching_needs_no_stack_and_finds_a_folder_that_comes_later(rig):
+    del rig.settings["recall"]["transcripts"]  # so the default is used
+    rig.configure()
     with subprocess.Popen(
         rig.argv("index", "--watch"), env=rig.env, stdout=subprocess.PIPE, text=True
     ) as watcher:

@@ -182,7 +182,7 @@ def test_edits_renames_and_deletions_are_followed(rig, vault):
 
 def test_auto_memory_is_one_more_vault(rig):
     text = "---\nname: tabs\nmetadata:\n  type: feedback\n---\nNo tabs."
-    write(rig.claude_dir, {"projects/-shop/memory/tabs.md": text})
+    write(rig.with_recall().claude_dir, {"projects/-shop/memory/tabs.md": text})
     [hit] = rig.ask("search", "tabs")
     assert (hit["vault"], hit["path"], hit["type"]) == ("auto-memory-shop", "tabs.md", "feedback")
 

@@ -88,6 +88,7 @@ def _redis(runtime: Runtime) -> None:
         "unixsocket": str(runtime.broker.socket),
         "unixsocketperm": "600",
         "save": "",  # the board is the truth, so there is nothing here to keep
+        "hz": "2",  # its own housekeeping, of which there is little
         "loglevel": "warning",
     }
     os.chdir(runtime.paths.live)
@@ -104,7 +105,7 @@ def _worker(runtime: Runtime, role: str) -> None:
         without_mingle=True,
         without_gossip=True,
         without_heartbeat=runtime.broker.url == FILES,
-        heartbeat_interval=10,
+        heartbeat_interval=20,
         redirect_stdouts=False,
         quiet=True,
     ).start()

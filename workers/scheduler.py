@@ -9,8 +9,8 @@ from sqlalchemy import select
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
-from longwatch import runtime
-from longwatch.beat_schedule import ON_EVERY_HOST
+from longwatch import pending, runtime
+from longwatch.beat_schedule import AT_REST, ON_EVERY_HOST
 from longwatch.clock import utcnow
 from longwatch.errors import LongwatchError
 from longwatch.remote.broker import on_host
@@ -21,6 +21,8 @@ from longwatch.store.schedule import Slot
 
 log = logging.getLogger(__name__)
 
+_SLOTS, _TIMES = select(Slot), select(Slot.name, Slot.due_at, Slot.fired_at)
+
 
 def next_slot(now: datetime, seconds: int) -> datetime:
     """Slots are multiples of the period, so that entries fall together and share one write."""
@@ -30,23 +32,30 @@ def next_slot(now: datetime, seconds: int) -> datetime:
 def claim_due(board: Board, periods: dict[str, int], now: datetime) -> list[str]:
     """Advance the entries that are due, and return their names. Missed slots count as one."""
     with board.read() as db:
-        if not _due(db, periods, now):
+        if not _due(db, periods, now, resting := pending.without_work(db, now)):
             return []
     with board.write() as db:
-        names = _due(db, periods, now)
+        slots = {slot.name: slot for slot in db.scalars(_SLOTS)}
+        names = _due(db, periods, now, resting)
         for name in names:
-            db.merge(Slot(name=name, due_at=next_slot(now, periods[name]), fired_at=now))
+            db.add(slot := slots.get(name) or Slot(name=name))
+            slot.due_at, slot.fired_at = next_slot(now, periods[name]), now
         return names
 
 
-def _due(db: Session, periods: dict[str, int], now: datetime) -> list[str]:
-    due_at = {slot.name: slot.due_at for slot in db.scalars(select(Slot))}
-    # A slot further off than two periods means that the clock was set back.
-    return [
-        name
-        for name, seconds in periods.items()
-        if not now < due_at.get(name, now) <= now + timedelta(seconds=2 * seconds)
-    ]
+def _due(db: Session, periods: dict[str, int], now: datetime, resting: set[str]) -> list[str]:
+    known = {name: (due_at, fired_at) for name, due_at, fired_at in db.connection().execute(_TIMES)}
+
+    def is_due(name: str, seconds: int) -> bool:
+        due_at, fired_at = known.get(name, (now, None))
+        # A slot further off than two periods means that the clock was set back.
+        if due_at > now + timedelta(seconds=2 * seconds):
+            return True
+        return bool(
+            now >= (next_slot(fired_at, AT_REST) if name in resting and fired_at else due_at)
+        )
+
+    return [name for name, seconds in periods.items() if is_due(name, seconds)]
 
 
 def _queues(current: Runtime, task: Any) -> list[str]:
@@ -63,6 +72,7 @@ class BoardScheduler(Scheduler):
     def tick(self, *_: Any, **__: Any) -> float:
         current, entries = runtime.current(), self.app.conf.beat_schedule
         periods = {name: entry["schedule"] for name, entry in entries.items()}
+        periods |= {} if current.telegram else {"alerts.send": AT_REST}  # they stay unsent
         current.paths.heartbeat("beat").touch()
         try:
             for name in claim_due(current.board, periods, utcnow()):
@@ -72,4 +82,4 @@ class BoardScheduler(Scheduler):
         except (DBAPIError, LongwatchError) as error:
             log.warning("Beat cannot use the board: %s", getattr(error, "orig", error))
         now = utcnow()
-        return min((next_slot(now, period) - now).total_seconds() for period in periods.values())
+        return (next_slot(now, min(periods.values())) - now).total_seconds()

@@ -9,7 +9,10 @@ def main() -> None:
     gc.freeze()
     gc.set_threshold(10_000)  # at 700, indexing spends its time looking at living objects
     gc.enable()
-    cli.main()
+    try:
+        cli.main()
+    finally:
+        gc.freeze()  # or a tenth of a second goes on a last collection
 
 
 if __name__ == "__main__":

@@ -48,8 +48,8 @@ def status(runtime: Runtime) -> Json:
 
 def _runs_elsewhere(runtime: Runtime, db: Session) -> bool:
     """Under the stock commands there is no supervisor, so go by beat."""
-    slot = None if runtime.broker.is_private else db.get(Slot, "tickets.sweep")
-    return bool(slot and slot.fired_at and utcnow() - slot.fired_at < timedelta(seconds=15))
+    slot = None if runtime.broker.is_private else db.get(Slot, "orchestrator.keepalive")
+    return bool(slot and slot.fired_at and utcnow() - slot.fired_at < timedelta(seconds=30))
 
 
 def _hosts(runtime: Runtime, db: Session) -> dict[str, int]:

@@ -21,9 +21,10 @@ from sqlalchemy import select
 
 from longwatch import overview, runtime
 from longwatch.alerts import record
+from longwatch.beat_schedule import SCHEDULE
 from longwatch.claude import screen
 from longwatch.cli import main as cli
-from longwatch.clock import wait_for
+from longwatch.clock import utcnow, wait_for
 from longwatch.demo.model import Model, call
 from longwatch.demo.sandbox import Sandbox
 from longwatch.host import processes
@@ -32,10 +33,10 @@ from longwatch.orchestrator import inbox, resets
 from longwatch.runs import dispatch, records, settle
 from longwatch.store.activity import Activity
 from longwatch.store.runs import Run
-from longwatch.store.schedule import Slot
 from longwatch.tickets import detail, filing
 from longwatch.work import KINDS
 from longwatch.workers import control
+from longwatch.workers.scheduler import next_slot
 from tests.support import boards, preloaded
 
 ASKS_FOR_HANDOFF = "Write your hand-off now"
@@ -43,7 +44,8 @@ SAMPLES = Path(__file__).parent.parent / "samples"
 
 
 def until(look, seconds=45):
-    found = wait_for(look, seconds, every=0.1)
+    # Looking costs the processor time that the awaited work needs.
+    found = wait_for(look, min(1, seconds), every=0.1) or wait_for(look, seconds - 1, every=0.25)
     assert found, f"still not so after {seconds} s"
     return found
 
@@ -130,7 +132,7 @@ class Rig(Sandbox):
         self.configure(
             flower={"enabled": False},
             web={"enabled": False},
-            recall={"tools": False, "distill": False},
+            recall={"tools": False, "distill": False, "transcripts": []},
         )
         self.terminal = Terminal(self)
         self.expects_tracebacks = False
@@ -171,6 +173,12 @@ class Rig(Sandbox):
 
     def down(self):
         assert control.down(self.paths)
+
+    def with_recall(self):
+        """Most tests can do without the cost of indexing."""
+        if self.settings["recall"].get("transcripts") == []:
+            self.configure(recall={"transcripts": [str(self.claude_dir / "projects")]})
+        return self
 
     def agent_env(self, **values):
         self.configure(agent={"env": self.settings["agent"]["env"] | values})
@@ -233,14 +241,12 @@ class Rig(Sandbox):
         return pid
 
     def after_beats(self, task, count=2):
-        """Return once beat has fired a task that often, to show that something does not happen."""
-
-        def fired():
-            with self.runtime.board.read() as db:
-                return db.scalar(select(Slot.fired_at).filter_by(name=task))
-
+        """Return once beat has had that many turns for a task, to show that nothing happens."""
+        tick = self.paths.heartbeat("beat")
+        until(tick.exists)
         for _ in range(count):
-            until(lambda before=fired(): fired() != before)  # noqa: B008
+            slot = next_slot(utcnow(), SCHEDULE[task]["schedule"]).timestamp()
+            until(lambda slot=slot: tick.stat().st_mtime > slot - 0.1)
 
     def alerts(self):
         with self.runtime.board.read() as db:
@@ -273,7 +279,7 @@ class Rig(Sandbox):
             return inbox.get(db, message_id)
 
     def until_message(self, message_id, state="answered", seconds=45):
-        wait_for(lambda: self.message(message_id).state == state, seconds, every=0.1)
+        wait_for(lambda: self.message(message_id).state == state, seconds, every=0.15)
         assert self.message(message_id).state == state, self.orchestrator
         return self.message(message_id)
 

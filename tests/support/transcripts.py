@@ -10,6 +10,7 @@ from longwatch.clock import rfc3339
 
 class Transcript:
     def __init__(self, rig, session_id=None, *, name=None, cwd=None, day="2026-03-01", **common):
+        rig.with_recall()
         self.id = session_id or str(uuid.uuid4())
         self.path = rig.claude_dir / "projects" / "-a-project" / (name or f"{self.id}.jsonl")
         self.path.parent.mkdir(parents=True, exist_ok=True)

@@ -4,15 +4,18 @@ It appends one line to the spool and rings the pane worker's bell. It works whil
 down, and never fails the agent.
 """
 
-import contextlib
+import _json
 import fcntl
-import json
 import os
 import sys
 import time
-from typing import Any
 
-Json = dict[str, Any]
+# The agent waits for every call. json, typing and contextlib would double the time that one takes.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+Json = dict[str, "Any"]
 
 KEPT = ("hook_event_name", "session_id", "source", "error")
 BRIEF_PATIENCE = 4.0
@@ -22,39 +25,61 @@ SOURCE = (
 )
 
 
+class Plain:
+    strict, object_hook, object_pairs_hook = False, None, None
+    parse_int, parse_float, parse_constant = int, float, float
+
+
+def loads(raw: bytes) -> Json:
+    options: Any = Plain
+    found: Json = _json.make_scanner(options)(raw.decode(errors="replace").strip(), 0)[0]
+    return found
+
+
+def dumps(value: Json) -> str:
+    quote = _json.encode_basestring_ascii
+    return "".join(
+        _json.make_encoder(None, str, quote, None, ": ", ", ", False, False, True)(value, 0)
+    )
+
+
 def note(live: str, launch: str, payload: Json, **more: object) -> None:
     event = {name: payload[name] for name in KEPT if name in payload}
-    line = json.dumps({"version": 1, "at": time.time(), "launch": launch, **event, **more})
+    line = dumps({"version": 1, "at": time.time(), "launch": launch, **event, **more})
     descriptor = os.open(f"{live}/hooks.jsonl", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
     for _ in range(100):  # the reader locks it only to empty it; do not wait on a frozen one
-        with contextlib.suppress(BlockingIOError):
+        try:
             fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
             break
-        time.sleep(0.01)
+        except BlockingIOError:
+            time.sleep(0.01)
     os.write(descriptor, line.encode() + b"\n")
     os.close(descriptor)
 
 
 def ring(live: str) -> bool:
     """Says whether the pane worker is listening."""
-    with contextlib.suppress(OSError):
+    try:
         return bool(os.write(os.open(f"{live}/bell", os.O_WRONLY | os.O_NONBLOCK), b"{}\n"))
-    return False
+    except OSError:
+        return False
 
 
 def add_context(payload: Json, text: str) -> None:
     output = {"hookEventName": payload["hook_event_name"], "additionalContext": text}
-    print(json.dumps({"hookSpecificOutput": output}))
+    print(dumps({"hookSpecificOutput": output}))
 
 
 def fetch_brief(live: str, launch: str, payload: Json) -> None:
     """Ask for a brief made just now. If none comes, the pane worker will type one."""
+    import contextlib
+
     ask = os.urandom(6).hex()
     note(live, launch, payload, wants_brief=ask)
     deadline = time.monotonic() + BRIEF_PATIENCE * ring(live)
     while time.monotonic() < deadline:
         with contextlib.suppress(OSError), open(f"{live}/brief.json", "rb") as file:  # noqa: PTH123
-            if (brief := json.load(file))["for"] == ask:
+            if (brief := loads(file.read()))["for"] == ask:
                 add_context(payload, brief["text"])
                 return
         time.sleep(0.02)
@@ -78,8 +103,8 @@ def suggest_ticket(live: str, payload: Json) -> None:
 
 
 def status_line(live: str, launch: str, raw: bytes, theirs: str) -> None:
-    with contextlib.suppress(Exception):
-        payload = json.loads(raw)
+    try:
+        payload = loads(raw)
         context = payload["context_window"]
         note(
             live,
@@ -92,6 +117,8 @@ def status_line(live: str, launch: str, raw: bytes, theirs: str) -> None:
             compacts_at=os.environ.get("CLAUDE_CODE_AUTO_COMPACT_WINDOW"),
         )
         ring(live)
+    except Exception:
+        pass
     if theirs:  # ours has replaced the user's, so it runs theirs
         import subprocess
 
@@ -102,7 +129,7 @@ def main(live: str, launch: str, *status: str) -> None:
     raw = sys.stdin.buffer.read()
     if status:
         return status_line(live, launch, raw, status[0])
-    payload = json.loads(raw)
+    payload = loads(raw)
     name = payload["hook_event_name"]
     if payload.get("agent_id") and name != "PermissionRequest":
         return None  # a subagent's, or the suggestion's
@@ -117,5 +144,7 @@ def main(live: str, launch: str, *status: str) -> None:
 
 
 if __name__ == "__main__":
-    with contextlib.suppress(Exception):
+    try:
         main(*sys.argv[1:])
+    except Exception:
+        sys.exit(0)

@@ -227,7 +227,7 @@ def _kernel(current: Runtime) -> str:
     if ourselves is None:
         raise LongwatchError("There is no /proc; run Longwatch on Linux.")
     if (descriptor := ourselves.watch()) is None:
-        raise Caution("Without pidfd, a death takes up to 5 s to notice; use Linux 5.3 or later.")
+        raise Caution("Without pidfd, a death takes up to 10 s to notice; use Linux 5.3 or later.")
     os.close(descriptor)
     return "Linux " + Path("/proc/sys/kernel/osrelease").read_text().strip()
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from longwatch import overview, peers, runtime
+from longwatch import overview, runtime
 from longwatch.cli import output
 from longwatch.cli.output import AsJson
 from longwatch.config.units import spoken_size
@@ -24,7 +24,7 @@ def status(
 ) -> None:
     """Show how everything stands."""
     state = overview.status(runtime.current())
-    state["peers"] = peers.statuses(runtime.current())
+    state["peers"] = _peers()
     output.emit(state) if as_json else _show(state)
     seen = state["orchestrator"]
     if check and seen["enabled"] and (seen["state"] == "down" or seen["stuck"]):
@@ -73,6 +73,14 @@ def _show(state: Json) -> None:
             *((f"Peer {p['name']}", p["error"] or _peer(p["status"])) for p in state["peers"]),
         ]
     )
+
+
+def _peers() -> list[Json]:
+    if not runtime.current().settings.peers:
+        return []
+    from longwatch import peers
+
+    return peers.statuses(runtime.current())
 
 
 def _peer(state: Json) -> str:

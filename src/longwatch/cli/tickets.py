@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from longwatch import runtime
-from longwatch.cli import inputs, output, peer_tickets, run_log, ticket_views
+from longwatch.cli import inputs, output, run_log, ticket_views
 from longwatch.cli.inputs import Timeout
 from longwatch.cli.output import AsJson, Limit, OnPeer
 from longwatch.errors import BadInput
@@ -77,6 +77,8 @@ def add(
         "key": key,
     }
     if peer:
+        from longwatch.cli import peer_tickets
+
         peer_tickets.add(peer, fields, patience=patience if wait else None, as_json=as_json)
         return
     ticket = filing.submit(runtime.current(), fields, caller=inputs.caller(), here=Path.cwd())
@@ -97,6 +99,8 @@ def list_tickets(
     """List tickets, oldest first."""
     limit = limit or (None if as_json else output.SCREENFUL)
     if peer:
+        from longwatch.cli import peer_tickets
+
         found = peer_tickets.latest(peer, state or [], limit)
     else:
         with runtime.current().board.read() as db:
@@ -117,6 +121,8 @@ def list_tickets(
 def show(ticket_id: TicketId, peer: OnPeer = None, as_json: AsJson = False) -> None:
     """Show a ticket and its runs."""
     if peer:
+        from longwatch.cli import peer_tickets
+
         ticket = peer_tickets.get(peer, ticket_id)
     else:
         with runtime.current().board.read() as db:

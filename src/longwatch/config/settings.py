@@ -18,9 +18,14 @@ Port = Annotated[Count, Field(ge=1, le=65535)]
 TELEGRAM = "telegram"  # the notify target that is built in
 BUILT_IN_PROFILES = ("orchestrator", "worker", "readonly")
 
+# Not an instance, for which each section would build a validator of its own at every start.
+_ITS_DEFAULTS: Any = Field(default={}, validate_default=True)
+
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True
+    )
 
 
 class Agent(Section):
@@ -245,24 +250,24 @@ class Settings(BaseModel):
     timezone: ZoneInfo | None = None
     database_url: str | None = None
     broker_url: str | None = None
-    agent: Agent = Agent()
-    orchestrator: Orchestrator = Orchestrator()
-    context: Context = Context()
-    tickets: Tickets = Tickets()
-    pauses: Pauses = Pauses()
+    agent: Agent = _ITS_DEFAULTS
+    orchestrator: Orchestrator = _ITS_DEFAULTS
+    context: Context = _ITS_DEFAULTS
+    tickets: Tickets = _ITS_DEFAULTS
+    pauses: Pauses = _ITS_DEFAULTS
     profiles: dict[str, Profile] = Field(default={}, validate_default=True)
-    pressure: Pressure = Pressure()
+    pressure: Pressure = _ITS_DEFAULTS
     projects: dict[str, Project] = {}
     notify: dict[str, Notify] = {}
-    jobs: Jobs = Jobs()
-    audit: Audit = Audit()
-    backup: Backup = Backup()
-    recall: Recall = Recall()
-    web: Web = Web()
+    jobs: Jobs = _ITS_DEFAULTS
+    audit: Audit = _ITS_DEFAULTS
+    backup: Backup = _ITS_DEFAULTS
+    recall: Recall = _ITS_DEFAULTS
+    web: Web = _ITS_DEFAULTS
     peers: list[Peer] = []
-    supervisor: Supervisor = Supervisor()
-    flower: Flower = Flower()
-    telegram: Telegram = Telegram()
+    supervisor: Supervisor = _ITS_DEFAULTS
+    flower: Flower = _ITS_DEFAULTS
+    telegram: Telegram = _ITS_DEFAULTS
 
     @field_validator("profiles")
     @classmethod

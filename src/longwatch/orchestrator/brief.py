@@ -12,7 +12,6 @@ from longwatch.alerts import record as alerts
 from longwatch.clock import spoken, utcnow
 from longwatch.host import files
 from longwatch.orchestrator import handoff, inbox, questions
-from longwatch.recall.memory import briefing, projects
 from longwatch.runs import pauses
 from longwatch.runtime import Runtime
 from longwatch.store.inbox import Message, MessageState
@@ -172,6 +171,8 @@ def _git(runtime: Runtime) -> str:
 
 
 def _memory(runtime: Runtime) -> list[Section]:
+    from longwatch.recall.memory import briefing, projects  # which `status` can do without
+
     project = projects.holding(projects.enabled(runtime), runtime.workdir.resolve())
     if not (memory := briefing.if_readable(project)):
         return []

@@ -51,7 +51,8 @@ def attend(visit: Visit) -> None:
 def _is_the_same(visit: Visit, question: Question) -> bool:
     # Without the cursor and the wrapping; in a menu, also without any countdown.
     noise = re.compile(r"[\s❯]" if question.is_request else r"[\s❯\d]")
-    renewed = (visit.row.requested_at or question.asked_at) > question.asked_at
+    # On a busy machine a dialog's own hook comes after we have seen it.
+    renewed = (visit.row.requested_at or question.asked_at) > question.asked_at + TOO_NEW
     return not renewed and noise.sub("", visit.screen.dialog) == noise.sub("", question.text)
 
 

@@ -46,8 +46,9 @@ def _while_the_roots_stay(runtime: Runtime, stop: threading.Event) -> Iterator[l
         *roots,
         watch_filter=lambda _, path: _matters(path),
         debounce=GATHER,
+        step=GATHER // 2,
         stop_event=stop,
-        rust_timeout=LOOK_AGAIN * 1000,
+        rust_timeout=2 * LOOK_AGAIN * 1000,
         yield_on_timeout=True,
         ignore_permission_denied=True,
     ):

@@ -1,11 +1,19 @@
 """Runs the web role."""
 
+import asyncio
 import socket
 
 import uvicorn
 
 from longwatch.runtime import Runtime
 from longwatch.web import app
+
+
+class _Server(uvicorn.Server):
+    async def main_loop(self) -> None:
+        """Its own wakes ten times a second, which is a quarter of a percent of a core."""
+        while not await self.on_tick(0):
+            await asyncio.sleep(0.5)
 
 
 def serve(runtime: Runtime, listener: socket.socket) -> None:
@@ -26,5 +34,5 @@ def serve(runtime: Runtime, listener: socket.socket) -> None:
         timeout_notify=int(runtime.settings.supervisor.deaf_after.total_seconds() / 4),
         timeout_graceful_shutdown=2,
     )
-    server: uvicorn.Server = uvicorn.Server(config)
+    server: uvicorn.Server = _Server(config)
     server.run([listener])
