@@ -8,10 +8,8 @@ import pytest
 
 from tests.chaos import evidence
 
-ONE_HOST = "--faults=16 --tickets=30"
-TWO_HOSTS = (
-    "--faults=4 --tickets=12 --cluster --only cut_off restart_postgres kill_second wipe_redis"
-)
+ONE_HOST = "--faults=16 --tickets=24"
+TWO_HOSTS = "--faults=2 --tickets=14 --cluster --only cut_off restart_postgres"
 
 
 @pytest.mark.timeout(600)

@@ -133,10 +133,9 @@ def test_the_real_orchestrator_searches_and_dispatches_and_its_agents_share_the_
 def test_without_the_web_role_the_orchestrator_has_a_server_of_its_own(rig, model):
     rig.configure(recall={"tools": True})
     create = call("mcp__longwatch__ticket_create", title="Later", backlog=True)
-    model.when("File it", create, Reply("Filed."))
-    rig.up()
-    until(lambda: rig.answer_to("Ready?") and ours(model.turns[-1]))  # it starts beside the agent
-    assert rig.answer_to("File it") == "Filed."
+    model.scripts.append(lambda request: ":\nFile it" in request.latest and create)
+    rig.up()  # on a busy machine the agent is ready before its server is
+    until(lambda: rig.answer_to("File it") and rig.status()["tickets"]["backlog"])
     assert rig.ticket(1)["caller"] == "orchestrator"
 
 

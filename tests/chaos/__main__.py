@@ -12,7 +12,7 @@ parser.add_argument("--tickets", type=int, default=1000)
 parser.add_argument("--messages", type=int, default=1000)
 parser.add_argument("--faults", type=int, default=200)
 parser.add_argument("--cluster", action="store_true", help="two hosts, PostgreSQL and Redis")
-parser.add_argument("--only", nargs="+", metavar="FAULT", help="as the report names them")
+parser.add_argument("--only", nargs="+", metavar="FAULT", help="these, in turn")
 parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
 given = parser.parse_args()
 

@@ -9,6 +9,7 @@ import psutil
 import redis
 
 from longwatch.clock import wait_for
+from longwatch.host import files
 from longwatch.host.processes import Process
 from tests.chaos.world import LEASE
 
@@ -102,6 +103,7 @@ def restart_postgres(world, dice):
 
 
 def cut_off(world, dice):
+    wait_for(lambda: " second " in files.tail(world.box.project / "journal", 300), 8, every=0.1)
     world.set_link("down")
     time.sleep(LEASE + 3)
     world.set_link("up")

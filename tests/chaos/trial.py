@@ -74,7 +74,9 @@ class Trial:
             while (done := self.struck.total()) < given.faults:
                 if len(fed) == done:
                     fed.append(feeder.submit(self.feed, done))
-                deck = deck or dice.sample(names := given.only or list(known), len(names))
+                deck = deck or (
+                    given.only[::-1] if given.only else dice.sample(list(known), len(known))
+                )
                 name = deck.pop()
                 self.let_it_work(dice.uniform(0.2, 1))
                 if known[name](self.world, random.Random(dice.random())):
@@ -103,8 +105,8 @@ class Trial:
             self.insist(inbox.submit, text, caller="intake", key=str(n))
 
     def ticket(self, n):
-        # Some outlast a lease, so that a host which is cut off has something to stop.
-        steps = 10 * (LEASE + 5) if n % 20 in (2, 5) and self.world.is_cluster else 8
+        # More than one host can take outlast a lease, so one that is cut off has some to stop.
+        steps = 10 * (LEASE + 5) if n % 50 in (2, 3, 4, 5) and self.world.is_cluster else 8
         work = f"{self.work} {n} {steps}"
         if n % 10 == 0:
             return {"title": f"By an agent: {work}"}

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import redis
 
+from longwatch import overview
 from longwatch.clock import wait_for
 from longwatch.demo.model import Model
 from longwatch.demo.sandbox import Sandbox
@@ -59,6 +60,9 @@ class World(contextlib.ExitStack):
             self._join_second_host()
         self.callback(self.end_all)
         self.revive()
+        assert wait_for(
+            lambda: len(overview.status(box.runtime)["hosts"]) > self.is_cluster, 90, every=0.3
+        )
         return self
 
     def revive(self):

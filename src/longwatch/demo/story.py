@@ -21,6 +21,7 @@ from longwatch.demo.sandbox import Sandbox, find_claude
 from longwatch.errors import LongwatchError
 from longwatch.host.files import Json
 from longwatch.host.processes import Process
+from longwatch.orchestrator import resets
 from longwatch.tickets import filing, lookup, rights
 
 T = TypeVar("T")
@@ -121,18 +122,19 @@ def _kill(box: Sandbox) -> None:
 
 
 def _overflow(box: Sandbox) -> None:
-    before = box.ask("status")["orchestrator"]
+    before = overview.status(box.runtime)["orchestrator"]
     _tell(box, "Read the whole archive.")
 
     def if_reset() -> Json | None:
-        return next((reset for reset in box.ask("context")["resets"] if reset["ended_at"]), None)
+        with box.runtime.board.read() as db:
+            return next(map(resets.as_json, resets.ended(db, 1)), None)
 
     reset = _until(if_reset, "the context to be reset")
     _line(f"Longwatch ran /{reset['kind']}, because {reset['reason']}.")
     for saved in box.paths.handoffs.glob("*-handoff.md"):
         _line(f"It took a hand-off first: {saved.read_text().splitlines()[-1]}")
     _tell(box, "When is the release?")
-    after = box.ask("status")["orchestrator"]
+    after = overview.status(box.runtime)["orchestrator"]
     _line(f"That was session {after['session_id'][:8]}, briefed by {before['session_id'][:8]}.")
 
 
