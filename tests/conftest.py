@@ -16,6 +16,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--postgres", action="store_true", help="put every test's board there")
+
+
 def pytest_collection_modifyitems(items):
     """The long tests, which ask for more time, go first, so that none is left to run on alone."""
     items.sort(key=lambda item: not item.get_closest_marker("timeout"))
@@ -42,9 +46,11 @@ def model():
 
 
 @pytest.fixture
-def rig(model):
+def rig(request, model):
     """An installation that is not yet running."""
     rig = Rig(Path(tempfile.mkdtemp(prefix="lw-")).resolve(), model.url)
+    if request.config.getoption("--postgres"):
+        rig.configure(database_url=request.getfixturevalue("postgres").new_database())
     yield rig
     rig.tear_down()
 

@@ -230,7 +230,7 @@ class Rig(Sandbox):
         pid = (
             self.orchestrator["pid"] if role == "orchestrator" else self.status()["processes"][role]
         )
-        if number != signal.SIGSTOP:
+        if number != signal.SIGSTOP or self.runtime.is_shared:
             os.kill(pid, number)
             return pid
         # Not in mid-transaction, or the test could not read the board either.

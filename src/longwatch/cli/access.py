@@ -31,7 +31,9 @@ from celery import Celery
 
 URL = {url!r}
 ticket = Celery(broker=URL, backend=URL).send_task(
-    "tickets.submit", kwargs={fields}, queue="{queue}"
+    "tickets.submit",
+    kwargs={fields},
+    queue="{queue}",
 ).get(timeout=10)
 print(ticket["id"], ticket["state"])"""
 

@@ -25,7 +25,9 @@ def parse(text: str, name: str) -> Settings:
     try:
         return Settings(**values)
     except ValidationError as error:
-        raise BadInput(_explain(error.errors()[0], name)) from None
+        # A misspelt key also leaves the right one missing.
+        first = max(error.errors(), key=lambda found: found["type"] == "extra_forbidden")
+        raise BadInput(_explain(first, name)) from None
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -88,12 +88,19 @@ class Tickets(Section):
     # The CLI waits five minutes on a silent API before it retries, so stay well above that.
     stall_after: Duration = timedelta(minutes=15)
     # Lower, and a short outage ends every run; higher, and a dead host's work waits for longer.
-    lease: Annotated[Duration, Field(ge=timedelta(seconds=8))] = timedelta(minutes=2)
+    lease: Duration = timedelta(minutes=2)
     roots: list[FullPath] = []
     # Higher, and a night of tickets leaves a person nothing to work with in the morning.
     hold_at_usage: Share = 0.8
     budget_usd: Dollars | None = None
     daily_budget_usd: Dollars | None = None
+
+    @field_validator("lease")
+    @classmethod
+    def _leaves_time_to_stop(cls, lease: timedelta) -> timedelta:
+        if lease < timedelta(seconds=8):
+            raise ValueError("must be 8s or more, for a run to stop in time")
+        return lease
 
 
 class Pressure(Section):
