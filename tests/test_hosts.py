@@ -1,7 +1,5 @@
 """Two hosts on one PostgreSQL. This process plays each one's worker."""
 
-import os
-import signal
 from dataclasses import replace
 from datetime import timedelta
 
@@ -51,18 +49,22 @@ def test_each_host_has_its_own_cap_and_cancel_and_logs_reach_across(pool, far):
     assert pool.run("ticket", "logs", 1).stdout.count("begun") == 1
 
 
-@pytest.mark.parametrize("runner", ["lives", "is dead"])
-def test_a_run_stops_when_its_lease_is_not_renewed(pool, far, runner):
+@pytest.mark.parametrize("dead", ["nobody", "the runner", "the runner and its guard"])
+def test_a_run_stops_when_its_lease_is_not_renewed_or_nobody_would_notice(pool, far, dead):
     pool.shell(WAITS)
     dispatch.fill(far, KINDS)
     pid, [run] = int(pool.read("pid-1")), pool.runs()
-    lease = leases.file_of(far, run)
-    if runner == "is dead":
-        os.kill(psutil.Process(pid).ppid(), signal.SIGKILL)
+    lease, (runner, guard, *_) = leases.file_of(far, run), psutil.Process(pid).parents()
+    if "guard" in dead:
+        guard.kill()
+        runner.kill()
         leases.enforce(far)
         assert alive(pid)
-    files.write_json(lease, files.read_json(lease) | {"until": 0})
-    if runner == "is dead":
+    if dead == "the runner":
+        runner.kill()
+    else:
+        files.write_json(lease, files.read_json(lease) | {"until": 0})
+    if "guard" in dead:
         leases.enforce(far)
     until(lambda: not alive(pid) and not records.folder_of(far, run).has_runner)
     settle.sweep(far, KINDS)

@@ -49,11 +49,17 @@ def of_messages(requests, count):
             broken.append("a message attached a file")
     in_last = {turn.body["metadata"]["user_id"]: turn.conversation for turn in turns}
     times = Counter(n for text in in_last.values() for n in _NUMBER.findall(text))
-    return broken, {"sessions": len(in_last), "given again": sum(n > 1 for n in times.values())}
+    new = {n for turn in turns for n in _NUMBER.findall(turn.latest)}
+    return broken, {
+        "sessions": len(in_last),
+        "given twice": sum(n > 1 for n in times.values()),
+        "first heard on resuming": len(heard(turns)) - len(new),
+    }
 
 
 def heard(turns):
-    return {int(n) for turn in turns for n in _NUMBER.findall(turn.latest)}
+    """One that was typed just before a crash comes with the resumed conversation."""
+    return {int(n) for turn in turns for n in _NUMBER.findall(turn.conversation)}
 
 
 _NUMBER = re.compile(r"Message \d+ from intake[^<]*<(\d+)>")

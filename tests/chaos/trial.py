@@ -31,8 +31,7 @@ def run(given):
     with World(script, cluster=given.cluster) as world:
         broken, figures = Trial(world, given).carry_out()
         if broken:
-            logs = [world.box.paths.log, *world.box.root.glob("*.log")]
-            print(*(f"{log.name}:\n{log.read_text()[-6000:]}" for log in logs), sep="\n")
+            print(f"The logs, the journal and the transcripts are in {world.keep()}.")
     print(f"Seed {given.seed}: {given.tickets} tickets and {given.messages} messages", end=" ")
     print(f"in {time.monotonic() - began:.0f} s.")
     print(*(f"  {name}: {value}" for name, value in figures.items()), sep="\n")

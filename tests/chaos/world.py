@@ -95,6 +95,17 @@ class World(contextlib.ExitStack):
             process.terminate()
             process.wait(60)
 
+    def keep(self):
+        kept, box = Path(tempfile.mkdtemp(prefix="lw-chaos-failed-")), self.box
+        for file in (
+            *box.paths.log.parent.iterdir(),
+            *box.root.glob("*.log"),
+            box.project / "journal",
+        ):
+            shutil.copy(file, kept)
+        shutil.copytree(box.claude_dir / "projects", kept / "transcripts")
+        return kept
+
     def living(self):
         """All that has this trial's home, or stands in its folders."""
         found = set(processes.tagged("HOME", self.box.env["HOME"]))

@@ -228,8 +228,7 @@ class Step:
         self.reap()
 
 
-def run(folder: Path, lock: int) -> Json:
-    spec = json.loads((folder / "spec.json").read_bytes())
+def run(folder: Path, spec: Json, lock: int) -> Json:
     deadline = time.monotonic() + spec["timeout"]
     results: Json = {}
     gauge = Gauge(folder, spec)
@@ -252,16 +251,40 @@ def run(folder: Path, lock: int) -> Json:
     return {"steps": results}
 
 
+def leave_a_guard() -> None:
+    """Returns in a child, whose family is ended if it is killed.
+
+    On one host the sweep does that before the work runs again. Another host does not wait for it.
+    """
+    adopt_orphans()
+    if runner := os.fork():
+        os.waitpid(runner, 0)
+        deadline = time.monotonic() + 30
+        while (members := family()) and time.monotonic() < deadline:
+            for member in members:
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.kill(member.pid, signal.SIGKILL)
+            time.sleep(0.02)
+        os._exit(0)
+
+
+def adopt_orphans() -> None:
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
 def main(folder: Path, lock: int) -> None:
     if os.fork():
         os._exit(0)  # so that the worker has no child to collect
     os.setsid()
-    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     with contextlib.suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("500")  # the kernel takes runs first
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: (folder / "stop").touch())
-    save(folder / "exit.json", run(folder, lock), durably=True)
+    spec = json.loads((folder / "spec.json").read_bytes())
+    if spec.get("lease"):
+        leave_a_guard()
+    adopt_orphans()
+    save(folder / "exit.json", run(folder, spec, lock), durably=True)
 
 
 if __name__ == "__main__":

@@ -41,8 +41,9 @@ def storable(text: str) -> str:
 
 
 def only_where(condition: str) -> dict[str, Any]:
-    """Arguments that make an index partial."""
-    return {"sqlite_where": text(condition), "postgresql_where": text(condition)}
+    """Marks a model's index as partial. Naming PostgreSQL too would load its dialect every time,
+    and it is the migrations that make the index."""
+    return {"sqlite_where": text(condition)}
 
 
 def _values(states: type[StrEnum]) -> list[str]:

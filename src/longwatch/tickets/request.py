@@ -22,7 +22,9 @@ KEY_LIMIT = 200
 
 
 class Request(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, frozen=True)
+    model_config = ConfigDict(
+        extra="forbid", coerce_numbers_to_str=True, frozen=True, defer_build=True
+    )
 
     title: str
     body: str = ""

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
-from longwatch.store.base import only_where
+from longwatch.store.migrations import only_where
 
 revision = "0001"
 down_revision = None

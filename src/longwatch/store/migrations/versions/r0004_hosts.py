@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
-from longwatch.store.base import only_where
+from longwatch.store.migrations import only_where
 
 revision = "0004"
 down_revision = "0003"
