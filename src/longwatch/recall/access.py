@@ -17,7 +17,7 @@ def server_for(runtime: Runtime, role: str) -> Json | None:
     if runtime.settings.web.enabled:
         headers = {"Authorization": f"Bearer {signed(runtime, role)}"}
         return {"type": "http", "url": f"{runtime.settings.web.url}/mcp/{role}", "headers": headers}
-    own = {"command": str(runtime.paths.shared / "bin" / "longwatch"), "args": ["mcp"]}
+    own = {"command": str(runtime.paths.live / "bin" / "longwatch"), "args": ["mcp"]}
     return own if role == ORCHESTRATOR else None
 
 
