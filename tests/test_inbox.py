@@ -219,7 +219,7 @@ def test_a_reply_that_quotes_a_dialog_and_a_spinner_is_only_a_reply(stack, model
 def test_a_permission_prompt_is_never_answered_by_a_message(stack, model):
     model.when("risky", call("Bash", command="python3 -c \"open('approved','w')\""))
     stack.tell("risky")
-    assert stack.until_state("waiting")["detail"] == "a permission"
+    until(lambda: stack.orchestrator["detail"] == "a permission")
     message = stack.tell("1", urgent=True)
     held_by(stack, "waiting for a permission")
     assert stack.message(message).state == "pending"

@@ -34,6 +34,10 @@ def attend(visit: Visit) -> None:
             visit.look_again(0.1)  # the hook comes before the drawing
             return
         question = _appeared(visit)
+    elif not question.is_request and _is_a_request(visit):  # it was drawn before the CLI said so
+        with visit.write() as db:
+            db.add(question)
+            question.is_request = True
 
     patience = visit.runtime.settings.orchestrator.stuck_after
     waited, person = visit.since(question.asked_at), visit.person_within(keyboard.READING)
@@ -56,12 +60,14 @@ def _is_the_same(visit: Visit, question: Question) -> bool:
     return not renewed and noise.sub("", visit.screen.dialog) == noise.sub("", question.text)
 
 
+def _is_a_request(visit: Visit) -> bool:
+    return visit.row.hook_state == "waiting" or visit.row.detail != MENU
+
+
 def _appeared(visit: Visit) -> Question:
     with visit.write() as db:
         question = Question(
-            text=visit.screen.dialog,
-            is_request=visit.row.hook_state == "waiting" or visit.row.detail != MENU,
-            asked_at=visit.now,
+            text=visit.screen.dialog, is_request=_is_a_request(visit), asked_at=visit.now
         )
         db.add(question)
     return question

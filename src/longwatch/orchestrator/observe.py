@@ -126,6 +126,8 @@ def _read_state(visit: Visit, agent: Process) -> None:
         visit.look_again(0.03 if said and age < WITNESSES_DUE else 0.3)  # its first hook rings
     elif visit.events and state != row.hook_state:
         visit.look_again(0.1)  # its file and its screen trail its hooks
+    elif row.detail == MENU and visit.since(row.state_since) < WITNESSES_DUE:
+        visit.look_again(0.3)  # its file can trail its screen too
 
 
 def _waits_for(said: str | None, visit: Visit) -> str:
