@@ -8,11 +8,21 @@ import tarfile
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Column, Connection, DateTime, LargeBinary, MetaData, Table, func, select
+from sqlalchemy import (
+    Column,
+    Connection,
+    Date,
+    DateTime,
+    LargeBinary,
+    MetaData,
+    Table,
+    func,
+    select,
+)
 
 from longwatch.clock import rfc3339, utcnow
 from longwatch.errors import BadInput
@@ -121,13 +131,17 @@ def _unpack(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> None
         target.chmod(member.mode & 0o700 | 0o600)
 
 
-def _as_text(value: datetime | bytes) -> str:
+def _as_text(value: date | bytes) -> str:
     if isinstance(value, datetime):
         return (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)).isoformat()
-    return base64.b64encode(value).decode()
+    return value.isoformat() if isinstance(value, date) else base64.b64encode(value).decode()
 
 
 def _value(column: Column[Any], stored: Any) -> object:
-    if stored is not None and isinstance(column.type, DateTime):
+    if stored is None:
+        return None
+    if isinstance(column.type, DateTime):
         return datetime.fromisoformat(stored)
+    if isinstance(column.type, Date):
+        return date.fromisoformat(stored)
     return base64.b64decode(stored) if isinstance(column.type, LargeBinary) else stored
