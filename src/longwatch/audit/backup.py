@@ -9,7 +9,7 @@ from sqlalchemy import select, update
 
 from longwatch.alerts import record as alerts
 from longwatch.clock import utcnow
-from longwatch.errors import BadInput, LongwatchError, Unavailable
+from longwatch.errors import BadInput, Unavailable
 from longwatch.host import locks
 from longwatch.host.files import Json
 from longwatch.recall import indexing
@@ -23,7 +23,7 @@ from longwatch.store.runs import Run
 from longwatch.store.snapshot import snapshot
 
 FAILING = "backup.failing"
-WORTH_KEEPING = timedelta(hours=1)  # of history
+WORTH_KEEPING = timedelta(hours=1)  # a board that is younger gets no daily backup
 _INDEX = "sessions.sqlite3"
 
 
@@ -43,20 +43,23 @@ def make(runtime: Runtime, path: Path | None = None, *, kind: str = "by-hand") -
 
 
 def daily(runtime: Runtime) -> None:
-    keep, pattern = runtime.settings.backup.keep, "daily-*.tar.gz"
+    keep = runtime.settings.backup.keep
     with runtime.board.read() as db:
         oldest = db.scalar(select(Activity.at).order_by(Activity.id).limit(1)) or utcnow()
     with locks.if_free(runtime.paths.live / "backup.lock") as ours:
-        has_todays = any(runtime.backups.glob(pattern.replace("*", f"{utcnow():%Y-%m-%d}-*")))
+        has_todays = any(runtime.backups.glob(f"daily-{utcnow():%Y-%m-%d}-*.tar.gz"))
         if not ours or not keep or has_todays or utcnow() - oldest < WORTH_KEEPING:
             return
         try:
             make(runtime, kind="daily")
-        except (OSError, LongwatchError) as error:
+        except Exception as error:  # whatever it is, nobody must believe that they have a backup
+            cause = runtime.explain(error)
             with runtime.board.write() as db:
-                alerts.fault(db, FAILING, "The daily backup fails.", runtime.explain(error) or "")
+                alerts.fault(db, FAILING, "The daily backup fails.", cause or repr(error))
+            if not cause:
+                raise
             return
-        for old in sorted(runtime.backups.glob(pattern))[:-keep]:
+        for old in sorted(runtime.backups.glob("daily-*.tar.gz"))[:-keep]:
             old.unlink()
     with runtime.board.write() as db:
         alerts.recovered(db, FAILING, "the daily backup was made.")
