@@ -34,11 +34,8 @@ class Keeper:
 
     def take_over(self) -> None:
         """After an outage every lease has run out, so each host first gets time to report."""
-        if (
-            self._renewed_at - self._in_touch_since
-            > self._lease / 2
-            > time.monotonic() - self._renewed_at
-        ):
+        is_in_touch = time.monotonic() - self._renewed_at < self._lease / 2
+        if is_in_touch and self._renewed_at - self._in_touch_since > self._lease / 2:
             close_expired(self._runtime, self._kinds)
 
     def _repeat(self, duty: Callable[[], None], stop: threading.Event) -> None:
@@ -60,7 +57,7 @@ def close_expired(runtime: Runtime, kinds: Sequence[Work]) -> None:
         if not leases.expired(runtime, db):
             return
     with runtime.board.write() as db:
-        for run in leases.expired(runtime, db):
+        for run in leases.expired(runtime, db, lock=True):
             verdict = Verdict(Outcome.LOST, f"Its host, {run.host}, stopped renewing its lease.")
             settle.close(runtime, db, settle.owner(kinds, run), run, verdict)
             title = f"The host {run.host} has gone silent, and its work goes to the others."

@@ -40,24 +40,26 @@ def begin(runtime: Runtime, db: Session, run: Run) -> None:
 
 def renew(runtime: Runtime) -> None:
     """Without the writers' lock, which a host that was cut off may be holding."""
-    asked = uptime()
-    with runtime.board.read() as db:
-        until = now(db) + runtime.settings.tickets.lease
+    asked, until = uptime(), func.clock_timestamp() + runtime.settings.tickets.lease
+    with runtime.board.write_out_of_turn() as db:
         ours = update(Run).filter_by(host=runtime.host, ended_at=None).values(lease_until=until)
         held = db.scalars(ours.returning(Run)).all()
-        db.commit()
-        for run in held:
-            _note(runtime, run, asked)
-        db.add(host := Host.named(db, runtime.host))
-        host.seen_until = until
-        db.commit()
+    for run in held:
+        _note(runtime, run, asked)
+    with runtime.board.write_out_of_turn() as db:  # apart, since a writer may hold this row
+        seen_until = now(db) + runtime.settings.tickets.lease
+        db.merge(Host(name=runtime.host, seen_until=seen_until))
 
 
-def expired(runtime: Runtime, db: Session) -> list[Run]:
-    """Other hosts' runs. In a write they are locked, so a late renewal cannot slip between."""
+def expired(runtime: Runtime, db: Session, *, lock: bool = False) -> list[Run]:
+    """Other hosts' runs. Lock those that are to be closed, so that no late renewal slips between.
+
+    One that its host has locked is left for the next look: that host may be frozen.
+    """
     theirs = select(Run).where(Run.ended_at.is_(None), Run.host != runtime.host)
     over = func.coalesce(Run.lease_until, Run.started_at)  # with none, it came from a backup
-    return list(db.scalars(theirs.where(over < func.clock_timestamp()).with_for_update()))
+    query = theirs.where(over < func.clock_timestamp())
+    return list(db.scalars(query.with_for_update(skip_locked=True) if lock else query))
 
 
 def living_hosts(db: Session) -> list[str]:
@@ -66,12 +68,10 @@ def living_hosts(db: Session) -> list[str]:
 
 def enforce(runtime: Runtime) -> None:
     """For a run whose runner has died, or is frozen. It needs no board."""
+    grace = runtime.settings.tickets.lease.total_seconds() / 10  # for a living runner to act first
     for file in (runtime.paths.live / "leases").glob("[!.]*"):
         lease = files.read_json(file)
-        if (
-            lease
-            and lease["until"] + runtime.settings.tickets.lease.total_seconds() / 10 < uptime()
-        ):
+        if lease and lease["until"] + grace < uptime():
             folder = RunFolder(Path(lease["folder"]), file.name)
             if not folder.exits:
                 folder.end_processes(its_own_only=True)

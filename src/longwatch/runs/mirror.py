@@ -15,7 +15,7 @@ def publish(runtime: Runtime, run: Run) -> None:
         return
     folder = records.folder_of(runtime, run)
     outputs = (step[name] for step in folder.spec.get("steps", []) for name in ("output", "errors"))
-    with locks.holding(folder.path / "mirror.lock"), runtime.board.read() as db:
+    with locks.holding(folder.path / "mirror.lock"), runtime.board.write_out_of_turn() as db:
         ends = select(LogPiece.file, func.max(LogPiece.end)).filter_by(run_id=run.id)
         sent = {name: end for name, end in db.execute(ends.group_by(LogPiece.file))}  # noqa: C416
         for name in {"spec.json", "input", *outputs}:
@@ -24,7 +24,6 @@ def publish(runtime: Runtime, run: Run) -> None:
                 with (folder.path / name).open("rb") as file:
                     file.seek(start)
                     db.add(LogPiece(run_id=run.id, file=name, end=end, data=file.read(end - start)))
-        db.commit()  # only this host writes these rows, so it need not wait for the others
 
 
 def fetch(runtime: Runtime, run: Run) -> None:

@@ -18,6 +18,8 @@ REVISION = "0004"  # named here so that opening a current board need not import 
 PATIENCE = 30  # seconds to wait for another writer
 LARGEST_ID = 2**31 - 1
 _WRITE_LOCK = 0x4C57
+# Frees the locks of a writer that has frozen, or that was cut off.
+_LIMIT_SILENCE = f"SET LOCAL idle_in_transaction_session_timeout = '{PATIENCE}s'"
 
 
 class Board:
@@ -45,6 +47,13 @@ class Board:
         """Writers go one at a time on both databases, so what one has read stays true."""
         self.open()
         with self._turn, Session(self._writer, expire_on_commit=False) as db, db.begin():
+            yield db
+
+    @contextmanager
+    def write_out_of_turn(self) -> Iterator[Session]:
+        """On PostgreSQL, for a host's own rows. It does not queue behind the other writers."""
+        with self.read() as db, db.begin():
+            db.execute(text(_LIMIT_SILENCE))
             yield db
 
     def open(self) -> None:
@@ -116,6 +125,7 @@ class Board:
 
 
 def _tolerate_silence(connection: Connection) -> None:
+    """For a transaction that waits on an archive, which can take longer than the limit."""
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
 
@@ -178,10 +188,8 @@ def _postgresql(url: URL) -> Engine:
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
         if connection.get_execution_options().get("writes"):
-            # The time limit frees the lock from a writer that has frozen.
             connection.exec_driver_sql(
-                f"SET LOCAL idle_in_transaction_session_timeout = '{PATIENCE}s'; "
-                f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
+                f"{_LIMIT_SILENCE}; SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
             )
 
     return engine
