@@ -82,7 +82,8 @@ def _open(db: Session, key: str) -> Alert | None:
 
 
 def _unsent(db: Session, alert: Alert) -> Notice | None:
-    return db.scalars(select(Notice).filter_by(alert_id=alert.id, sent_at=None)).first()
+    unsent = select(Notice).filter_by(alert_id=alert.id, sent_at=None)
+    return db.scalars(unsent.order_by(Notice.id)).first()
 
 
 def _raise(db: Session, key: str, title: str, cause: str) -> Alert:
