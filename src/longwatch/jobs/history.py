@@ -14,6 +14,8 @@ from longwatch.runtime import Runtime
 from longwatch.store.jobs import JobRun, JobState
 from longwatch.store.runs import Run
 
+FAILING = "job.failing:"  # and its name: the key of the alert
+
 
 def latest(
     db: Session, job: str | None, limit: int | None, *, skipped: bool = True

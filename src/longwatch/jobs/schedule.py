@@ -30,6 +30,7 @@ def queue_due(runtime: Runtime, now: datetime | None = None) -> None:
             db.delete(slots[name])  # so that a job that is enabled again does not catch up
             if (queued := history.unfinished(db, name)) and queued.state is JobState.QUEUED:
                 history.give_up(db, queued, JobState.SKIPPED, "The job was disabled or removed.")
+            alerts.recovered(db, history.FAILING + name, f"the job {name} no longer runs.")
         for name, job in folder.jobs.items():
             if job.enabled:
                 _advance(runtime, db, name, job, slots.get(name), now)

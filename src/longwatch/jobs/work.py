@@ -77,23 +77,17 @@ class JobWork:
             slot.state = JobState.QUEUED
             return
         slot.state = JobState.DONE if verdict.outcome is Outcome.DONE else JobState.FAILED
-        slot.finished_at, slot.findings = (
-            utcnow(),
-            _file_findings(runtime, db, slot, verdict.report),
-        )
+        slot.finished_at = utcnow()
+        slot.findings = _file_findings(runtime, db, slot, verdict.report)
         text = f"Job {slot.job} is {slot.state}. {slot.reason or ''}".strip()
         activity.record(db, f"job.{slot.state}", text, job=slot.job)
 
+        key = history.FAILING + slot.job
         recent = history.latest(db, slot.job, FAILURES_TO_ALERT, skipped=False)
         if [past.state for past in recent] == [JobState.FAILED] * FAILURES_TO_ALERT:
-            alerts.fault(
-                db,
-                f"job.failing:{slot.job}",
-                f"The job {slot.job} keeps failing.",
-                slot.reason or "",
-            )
+            alerts.fault(db, key, f"The job {slot.job} keeps failing.", slot.reason or "")
         elif slot.state is JobState.DONE:
-            alerts.recovered(db, f"job.failing:{slot.job}", f"the job {slot.job} works again.")
+            alerts.recovered(db, key, f"the job {slot.job} works again.")
 
 
 def _file_findings(runtime: Runtime, db: Session, slot: JobRun, report: Json) -> int:
