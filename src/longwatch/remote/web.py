@@ -12,8 +12,10 @@ def get(url: str) -> str | None:
     return _call("GET", url, b"", {})
 
 
-def post(url: str, body: bytes, *, delivery: int, secret: str | None) -> str | None:
-    headers = {"Content-Type": "application/json", "X-Longwatch-Delivery": str(delivery)}
+def post(url: str, body: bytes, *, secret: str | None) -> str | None:
+    # Not a number from the board: after a restore it would count again, and look like a repeat.
+    delivery = hashlib.sha256(body).hexdigest()[:32]
+    headers = {"Content-Type": "application/json", "X-Longwatch-Delivery": delivery}
     if secret:
         digest = hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
         headers["X-Longwatch-Signature"] = f"sha256={digest}"
