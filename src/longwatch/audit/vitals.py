@@ -77,8 +77,9 @@ def watch(runtime: Runtime) -> None:
 def _record(runtime: Runtime, problems: dict[str, str | None]) -> None:
     """A fault must show twice in a row, or every restart of a service would be one."""
     before = runtime.paths.live / "watched.json"
-    suspects = files.read_json(before)
-    files.write_json(before, {name: problem for name, problem in problems.items() if problem})
+    suspects = files.read_json(before).get("failing", [])
+    failing = [name for name, problem in problems.items() if problem]
+    files.write_json(before, {"version": 1, "failing": failing})
     with runtime.board.write() as db:
         for name, problem in problems.items():
             if problem and name in suspects:
