@@ -47,8 +47,8 @@ def tidy_host(runtime: Runtime) -> None:
     with locks.holding(runtime.paths.live / "audit.lock"):
         retention.old_files(runtime, utcnow() - runtime.settings.audit.keep)
         done = drift.orphans(runtime) + drift.finished_worktrees(runtime)
-    for line in done:
-        with runtime.board.write() as db:
+    with runtime.board.write() as db:
+        for line in done:
             activity.record(db, "audit", line)
 
 

@@ -25,9 +25,12 @@ def parse(text: str, name: str) -> Settings:
     try:
         return Settings(**values)
     except ValidationError as error:
-        # A misspelt key also leaves the right one missing.
-        first = max(error.errors(), key=lambda found: found["type"] == "extra_forbidden")
-        raise BadInput(_explain(first, name)) from None
+        raise BadInput(_explain(main_problem(error), name)) from None
+
+
+def main_problem(error: ValidationError) -> ErrorDetails:
+    """An unknown key before all else, since a misspelt one also leaves the right one missing."""
+    return max(error.errors(), key=lambda found: found["type"] == "extra_forbidden")
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

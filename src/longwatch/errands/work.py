@@ -46,7 +46,7 @@ class ErrandWork:
     def offers(self, gate: Gate) -> Iterator[Offer]:
         if not gate.has_room(aside=self.aside) or any(map(self.owns, gate.everywhere)):
             return
-        queued = (e for e in self.unclosed(gate.db) if e.state == "queued")
+        queued = (e for e in self.unclosed(gate.db) if e.state is ErrandState.QUEUED)
         if errand := next(queued, None):
             given = {"place": self.kind, "priority": self.priority, "aside": self.aside}
             yield Offer(Run(errand_id=errand.id, profile=PROFILE, **given), is_agent=True)
@@ -72,7 +72,7 @@ class ErrandWork:
     def settle(self, runtime: Runtime, db: Session, run: Run, verdict: Verdict) -> None:
         errand = db.get_one(Errand, run.errand_id)
         errand.losses += verdict.outcome is Outcome.LOST
-        if verdict.outcome in (Outcome.CALLED_OFF, Outcome.LOST) and errand.losses < MOST_LOSSES:
+        if run.was_cut_short and errand.losses < MOST_LOSSES:
             errand.state = ErrandState.QUEUED
             return
         errand.state, errand.answer = ErrandState.ENDED, verdict.report

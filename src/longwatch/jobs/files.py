@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from longwatch.config import cron
-from longwatch.config.load import in_words, suggest
+from longwatch.config.load import in_words, main_problem, suggest
 from longwatch.config.text import read_text
 from longwatch.config.units import Duration, FullPath
 from longwatch.errors import BadInput
@@ -112,7 +112,7 @@ def parse(text: str, name: str, profiles: tuple[str, ...]) -> Job:
     try:
         job = Job(**fields | {"prompt": prompt})
     except ValidationError as error:
-        first = max(error.errors(), key=lambda found: found["type"] == "extra_forbidden")
+        first = main_problem(error)
         key = [part for part in first["loc"] if isinstance(part, str)][-1]
         if first["type"] == "extra_forbidden":
             known = (Module if len(first["loc"]) > 1 else Job).model_fields

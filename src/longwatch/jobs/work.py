@@ -73,7 +73,7 @@ class JobWork:
         slot = db.get_one(JobRun, run.job_run_id)
         slot.summary, slot.reason = verdict.summary, verdict.reason
         slot.losses += verdict.outcome is Outcome.LOST
-        if verdict.outcome in (Outcome.CALLED_OFF, Outcome.LOST) and slot.losses < MOST_LOSSES:
+        if run.was_cut_short and slot.losses < MOST_LOSSES:
             slot.state = JobState.QUEUED
             return
         slot.state = JobState.DONE if verdict.outcome is Outcome.DONE else JobState.FAILED

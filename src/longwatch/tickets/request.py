@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
 
-from longwatch.config.load import in_words, suggest
+from longwatch.config.load import in_words, main_problem, suggest
 from longwatch.config.settings import TELEGRAM, Project
 from longwatch.errors import BadInput, Forbidden, TooLarge
 from longwatch.host.git import repository_of
@@ -73,7 +73,7 @@ def parse(fields: dict[str, Any]) -> Request:
     try:
         request = Request(**given)
     except ValidationError as error:
-        problem = max(error.errors(), key=lambda found: found["type"] == "extra_forbidden")
+        problem = main_problem(error)
         name = str(problem["loc"][0])
         if problem["type"] == "extra_forbidden":
             raise BadInput(
