@@ -60,20 +60,22 @@ def _hosts(runtime: Runtime, db: Session) -> dict[str, int]:
 
 def concerns(state: Json) -> list[tuple[str, str]]:
     """What needs a person, from a status: each with the part that it is about."""
-    seen, tickets, dead = state["orchestrator"], state["tickets"], state["inbox"]["dead"]
+    seen = state["orchestrator"]
     # A dialog and a pause each have an alert too, and would be told twice.
-    told = ("pause.", *[dialogs.ALERT] * bool(state["questions"]))
+    told = ("pause.", dialogs.ALERT) if state["questions"] else ("pause.",)
     found = [("alerts", a["title"]) for a in state["alerts"] if not a["key"].startswith(told)]
-    if seen["enabled"] and not found and not state["questions"]:
-        is_held_up = seen["state"] in ("down", "waiting")
+    if state["questions"]:
+        found.append(("questions", "The orchestrator has a question."))
+    elif seen["enabled"] and seen["state"] in ("down", "waiting") and not found:
         what = ": ".join(filter(None, [seen["state"], seen["detail"]]))
-        found += [("screen", f"The orchestrator is {what}.")] * is_held_up
-    found += [("questions", "The orchestrator has a question.") for _ in state["questions"][:1]]
+        found.append(("screen", f"The orchestrator is {what}."))
     found += [("paused", f"Agents are paused: {pause['detail']}") for pause in state["paused"]]
-    found += [("blocked", f"Blocked tickets: {tickets['blocked']}.")] * bool(tickets["blocked"])
-    failed = state["failed_lately"]
-    found += [("failed", f"Tickets that failed in the last day: {failed}.")] * bool(failed)
-    return found + [("inbox", f"Messages that could not be delivered: {dead}.")] * bool(dead)
+    counted = (
+        ("blocked", "Blocked tickets", state["tickets"]["blocked"]),
+        ("failed", "Tickets that failed in the last day", state["failed_lately"]),
+        ("inbox", "Messages that could not be delivered", state["inbox"]["dead"]),
+    )
+    return found + [(part, f"{label}: {count}.") for part, label, count in counted if count]
 
 
 def _orchestrator(runtime: Runtime, row: Orchestrator, running: bool, *, stuck: bool) -> Json:

@@ -43,8 +43,9 @@ class Runtime:
         """The machine's name when first seen. Only its host judges a run, so it must not change."""
         file = self.paths.state / "host"
         if not (name := self.settings.host or files.tail(file, 255).strip()):
-            # Machines from one image share a name, and would take each other's runs for their own.
-            name = socket.gethostname() + f"-{secrets.token_hex(2)}" * self.is_shared
+            name = socket.gethostname()
+            if self.is_shared:  # machines from one image share a name, and would mix up their runs
+                name += f"-{secrets.token_hex(2)}"
             with locks.holding(self.paths.live / "host.lock"):
                 name = files.tail(file, 255).strip() or name
                 files.write(file, name + "\n")

@@ -67,5 +67,8 @@ def old_files(runtime: Runtime, cutoff: datetime) -> int:
     handoffs = sorted(runtime.paths.handoffs.glob("*.md"))[:-2]  # the latest, with its brief
     old = [path for path in (*runs, *handoffs) if path.stat().st_mtime < cutoff.timestamp()]
     for path in old:
-        shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)
     return len(old)

@@ -40,7 +40,7 @@ def run(runtime: Runtime) -> list[str]:
             alerts.fault(db, "audit.ping", "audit.ping_url cannot be reached.", problem)
         else:
             alerts.recovered(db, "audit.ping", "audit.ping_url answers again.")
-    return done + [f"audit.ping_url cannot be reached: {problem}"] * bool(problem)
+    return [*done, f"audit.ping_url cannot be reached: {problem}"] if problem else done
 
 
 def tidy_host(runtime: Runtime) -> None:

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from longwatch.config.settings import Autonomy
 from longwatch.host.files import Json
 
-# A bare item on one of those pages counts as a person's.
+# Denied to every agent: a fact written straight onto a memory page counts as a person's.
 EDITING_MEMORY = "Edit(//**/.longwatch/memory/**)"
 
 # Nothing here reaches a remote: no push, pull or fetch.

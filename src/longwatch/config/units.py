@@ -72,6 +72,7 @@ def _absolute(path: Path) -> Path:
 
 
 def _no_switch(value: object) -> object:
+    """Pydantic would take true for 1."""
     if isinstance(value, bool):
         raise ValueError("must be a number")
     return value

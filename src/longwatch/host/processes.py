@@ -23,6 +23,7 @@ def _boot_id() -> str:
 
 
 def _stat(pid: int) -> list[bytes]:
+    """The fields after the name: 0 state, 3 session, 11-14 CPU, 19 start, 49 exit status."""
     try:
         return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
     except OSError:

@@ -40,6 +40,7 @@ def family() -> list[Member]:
     for entry in os.scandir("/proc"):
         if entry.name.isdigit():
             with contextlib.suppress(OSError, IndexError):
+                # After the name: 0 state, 1 parent, 3 session, 11-14 CPU, 17 threads, 19 start.
                 stat = Path(entry.path, "stat").read_bytes().rpartition(b")")[2].split()
                 if stat[0] != b"Z" or int(stat[17]) > 1:  # a zombie's threads can live on
                     ticks = sum(map(int, stat[11:15]))
@@ -172,7 +173,7 @@ class Step:
         if now - self.wrote_at > LINGER and self.has_result:
             return "lingered"
         self.gauge.sample(now)
-        if self.gauge.now > (self.spec.get("memory_limit") or self.gauge.now):
+        if (limit := self.spec.get("memory_limit")) and self.gauge.now > limit:
             return "oversize"
         if size > OUTPUT_LIMIT:
             return "flooded"
@@ -252,7 +253,7 @@ def run(folder: Path, spec: Json, lock: int) -> Json:
 
 
 def leave_a_guard() -> None:
-    """Returns in a child, whose family is ended if it is killed.
+    """Fork. The child returns and is the runner; the parent kills whatever it leaves alive.
 
     On one host the sweep does that before the work runs again. Another host does not wait for it.
     """

@@ -1,1 +1,1 @@
-"""Adapters for what lies beyond this process: the broker and Telegram."""
+"""Adapters for what lies beyond this process: the broker, Telegram, webhooks and peers."""

@@ -60,6 +60,7 @@ class Gate:
 
     def fit(self, run: Run) -> Fit:
         settings, reading = self.runtime.settings.pressure, self._reading
+        # A run of this work that was cut short had reached this size, so the next will too.
         own = round(max([0, *records.peaks_of(self.db, run)]) * pressure.MARGIN)
         if run.profile not in self._learned:
             self._learned[run.profile] = self._expected(run.profile)

@@ -49,20 +49,19 @@ def sweep(runtime: Runtime, kinds: Sequence[Work]) -> None:
     with runtime.board.read() as db:
         runs = records.open_on(db, runtime.host)
         wanted = [not run.stop_reason and owner(kinds, run).is_wanted(db, run) for run in runs]
-    for place, run in enumerate(runs):
+    for position, run in enumerate(runs):
         work, folder = owner(kinds, run), records.folder_of(runtime, run)
-        if not wanted[place]:
+        if not wanted[position]:
             folder.ask_to_stop()
         if not folder.has_runner:
             close_if_ended(runtime, work, run)
             continue
         mirror.publish(runtime, run)
+        # Waiters for more runs than that, from before the cap was lowered, would take every thread.
+        has_a_thread = position <= runtime.settings.tickets.max_running
         if _runner_is_stuck(folder, run):
             folder.end_processes()
-        # More runs than that, from before the cap was lowered, would take every thread.
-        elif place <= runtime.settings.tickets.max_running and not locks.is_held(
-            folder.waiter_lock
-        ):
+        elif has_a_thread and not locks.is_held(folder.waiter_lock):
             send_waiter(runtime, work, run)
 
 

@@ -1,1 +1,1 @@
-"""The board: a table per noun, on SQLite or PostgreSQL."""
+"""The board, a table per noun on SQLite or PostgreSQL; its archives; and the index files."""

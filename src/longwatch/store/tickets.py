@@ -52,8 +52,8 @@ class Ticket(Table):
     finished_at: Mapped[datetime | None]
     unreported_since: Mapped[datetime | None]  # set until the orchestrator has been told
     attempts: Mapped[int] = mapped_column(default=0)
-    failures: Mapped[int] = mapped_column(default=0)  # this and the next restart at a retry
-    losses: Mapped[int] = mapped_column(default=0)
+    failures: Mapped[int] = mapped_column(default=0)  # since the last retry by hand
+    losses: Mapped[int] = mapped_column(default=0)  # likewise
     summary: Mapped[str | None]
     reason: Mapped[str | None]
     cost_usd: Mapped[float | None]

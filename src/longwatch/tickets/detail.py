@@ -12,10 +12,8 @@ from longwatch.tickets import dependencies, lookup, waiting, worktrees
 
 def of(runtime: Runtime, db: Session, ticket_id: int) -> Json:
     ticket = lookup.get(db, ticket_id)
-    tree, runs = (
-        worktrees.path_of(runtime, ticket),
-        records.matching(db, Run.ticket_id == ticket_id),
-    )
+    tree = worktrees.path_of(runtime, ticket)
+    runs = records.matching(db, Run.ticket_id == ticket_id)
     return lookup.as_json(ticket) | {
         "body": ticket.body,
         "waiting": waiting.why(runtime, db, ticket),

@@ -100,10 +100,10 @@ def _store(
     for place, request in requests.items():
         with _at(place):
             if not (ticket := by_key.get(request.key or "")):
-                new.append(
-                    (ticket := drafts[place], [_named(db, by_key, a) for a in request.after])
-                )
-                by_key |= {request.key: ticket} if request.key else {}
+                ticket = drafts[place]
+                new.append((ticket, [_named(db, by_key, name) for name in request.after]))
+                if request.key:
+                    by_key[request.key] = ticket
             elif ticket.fingerprint != request.fingerprint:
                 first = f"ticket {ticket.id}" if ticket.id else "an earlier line"
                 raise BadInput(

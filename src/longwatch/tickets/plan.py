@@ -28,11 +28,8 @@ summary is all that the person who filed the ticket will read.
 def of(runtime: Runtime, run: Run, folder: RunFolder) -> Plan:
     with runtime.board.read() as db:
         ticket = db.get_one(Ticket, run.ticket_id)
-        body, budget, earlier = (
-            ticket.body,
-            budget_left(runtime, db, ticket),
-            records.earlier(db, run),
-        )
+        body = ticket.body  # a deferred column, so it must be read within the session
+        budget, earlier = budget_left(runtime, db, ticket), records.earlier(db, run)
         comments = [f"Comment from {c.author}:\n{c.text}" for c in lookup.comments(db, ticket)]
     profile, cwd = agent.profile_named(runtime, ticket.profile), Path(ticket.workdir)
     if not cwd.is_dir():

@@ -106,9 +106,8 @@ class Drafter:
 
     def draft(self, request: Request) -> Ticket:
         r = request
-        if (
-            shared := (r.workdir, r.profile, r.verify, r.worktree, r.setup, r.project)
-        ) not in self._known:
+        shared = (r.workdir, r.profile, r.verify, r.worktree, r.setup, r.project)
+        if shared not in self._known:
             self._known[shared] = self._setting(request)
         self._check_notify(request.notify)
         return Ticket(
@@ -128,19 +127,14 @@ class Drafter:
         folder = _resolve(request.workdir, project.workdir or self._here or runtime.workdir)
         # A project's powers are for its own folder, and its folder is open only on its own terms.
         inside = folder.is_relative_to((project.workdir or folder).resolve())
-        as_set = request.profile in (None, project.profile) and request.worktree in (
-            None,
-            project.worktree,
-        )
+        keeps_profile = request.profile in (None, project.profile)
+        on_its_terms = keeps_profile and request.worktree in (None, project.worktree)
+        borrows_commands = not inside and (project.verify or project.setup)
         beyond = rights.beyond(
             runtime,
-            folder=None if project.workdir and inside and as_set else folder,
+            folder=None if project.workdir and inside and on_its_terms else folder,
             profile=None if inside and name == project.profile else name,
-            runs_code=bool(
-                request.verify
-                or request.setup
-                or (not inside and (project.verify or project.setup))
-            ),
+            runs_code=bool(request.verify or request.setup or borrows_commands),
         )
         if beyond and not rights.is_admin(self._caller):
             raise Forbidden(beyond)

@@ -32,7 +32,9 @@ class TicketWork:
             return
         commands = [n for n, p in gate.runtime.settings.profiles.items() if p.kind == "command"]
         tickets = _ready(gate)
-        if tickets and (gate.paused or gate.overspent):  # commands go on, wherever they stand
+        if tickets and (gate.paused or gate.overspent):
+            # Commands go on, however far back in the queue. The first ticket is still offered,
+            # so that the dispatcher learns that work is being held.
             tickets = list(dict.fromkeys([tickets[0], *_ready(gate, Ticket.profile.in_(commands))]))
         for ticket in tickets:
             if (edits := lookup.edits_now(ticket)) in gate.busy_repositories:
@@ -96,15 +98,10 @@ def _advance(runtime: Runtime, db: Session, ticket: Ticket, verdict: Verdict) ->
         verdict.outcome, failures=ticket.failures, losses=ticket.losses, limits=limits
     )
     reason = verdict.reason
-    if (
-        to.state is TicketState.QUEUED
-        and (left := plan.budget_left(runtime, db, ticket)) is not None
-        and left <= 0
-    ):
-        to, reason = (
-            states.Next(TicketState.BLOCKED, to.failures, to.losses),
-            f"It has spent its budget. {reason}",
-        )
+    left = plan.budget_left(runtime, db, ticket) if to.state is TicketState.QUEUED else None
+    if left is not None and left <= 0:
+        to = states.Next(TicketState.BLOCKED, to.failures, to.losses)
+        reason = f"It has spent its budget. {reason}"
     values = {
         "attempts": ticket.attempts - (verdict.outcome is Outcome.CALLED_OFF),
         "failures": to.failures,
