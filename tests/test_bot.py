@@ -166,6 +166,21 @@ def test_no_update_holds_up_those_behind_it(pool, telegram, monkeypatch):
     ]
 
 
+@pytest.mark.filterwarnings("ignore:Please use 'Bot.getUpdates'")
+def test_a_command_for_another_bot_is_neither_obeyed_nor_answered(pool, telegram):
+    for text in ("/pause@another_bot", "/tickets@a_bot", "/ticket Write to me@another_bot"):
+        telegram.write(text)
+
+    async def read():
+        async with pool.runtime.telegram.connect() as bot:
+            await role._Role(pool.runtime, pool.runtime.telegram)._take_updates(bot)
+
+    run(read)
+    said = [reply.text[:20] for reply in replies.ready(pool.runtime)]
+    assert said == ["There are no tickets", "Ticket 1 is queued. "]
+    assert pool.status()["paused"] == []
+
+
 @pytest.mark.parametrize(("seconds", "answer"), [(0, "1"), (10, "2")])
 def test_a_button_works_again_only_if_the_dialog_missed_the_key(pool, monkeypatch, seconds, answer):
     monkeypatch.setattr(questions, "Stack", mock.Mock())  # as if it were running

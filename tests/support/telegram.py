@@ -74,6 +74,8 @@ class _Handler(BaseHTTPRequestHandler):
         if method == "getUpdates":
             server.confirmed = max(server.confirmed, int(form.get("offset", 0)))
             return wait_for(lambda: server.updates[server.confirmed :], 1)
+        if method == "getMe":
+            return {"id": 123456, "is_bot": True, "first_name": "test", "username": "A_bot"}
         if method == "sendMessage":
             server.messages.append(form["text"])
             return _message(42)

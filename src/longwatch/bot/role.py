@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import re
 import warnings
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
@@ -68,13 +69,11 @@ class _Role:
                         await step(bot)
                         failures = 0
             except Exception as error:
-                is_reading = step == self._take_updates
-                if (is_reading and isinstance(error, Contested)) or not self._runtime.explain(
-                    error
-                ):
+                has_a_rival = step == self._take_updates and isinstance(error, Contested)
+                if has_a_rival or not (why := self._runtime.explain(error)):
                     raise
                 if not failures:
-                    log.warning("%s The bot keeps trying.", self._runtime.explain(error))
+                    log.warning("%s The bot keeps trying.", why)
                 asked = error.retry_after if isinstance(error, NotSent) else None
                 delay = asked or doubled(FIRST_RETRY, failures, most=LONGEST_RETRY)
                 failures += 1
@@ -88,7 +87,7 @@ class _Role:
         updates = await bot.do_api_request("getUpdates", asked, read_timeout=POLL + 15)
         for fields in updates:
             if update := self._if_ours(fields, bot):
-                await self._take(update)
+                await self._take(update, bot)
                 self._has_news.set()
             self._offset = fields["update_id"] + 1
         if not updates:
@@ -103,14 +102,15 @@ class _Role:
         chat = update.effective_chat
         return update if chat and self._chat_id in (str(chat.id), f"@{chat.username}") else None
 
-    async def _take(self, update: Update) -> None:
+    async def _take(self, update: Update, bot: Bot) -> None:
         if update.callback_query:
             await self._press(update.callback_query)
         # One with neither only says that something was pinned, or that someone joined.
         elif (message := update.message) and (message.text or message.effective_attachment):
             cause = f"telegram-{message.date.timestamp():.0f}-{update.update_id}"
             text, age = message.text or "", utcnow() - message.date
-            await asyncio.to_thread(commands.take, self._runtime, cause, text, age)
+            if not await _is_for_another(bot, text):
+                await asyncio.to_thread(commands.take, self._runtime, cause, text, age)
 
     async def _press(self, query: CallbackQuery) -> None:
         said, is_spent = await asyncio.to_thread(buttons.press, self._runtime, query.data or "")
@@ -149,3 +149,10 @@ class _Role:
                 disable_web_page_preview=True,
             )
             await asyncio.to_thread(replies.note_sent, self._runtime, reply, of=len(parts))
+
+
+async def _is_for_another(bot: Bot, text: str) -> bool:
+    """In a group, Telegram may show us `/pause@another_bot` too."""
+    if not (addressed := re.match(r"\s*/\w+@(\w+)", text)):
+        return False
+    return addressed[1].lower() != ((await bot.get_me()).username or "").lower()
