@@ -1,7 +1,9 @@
 """Markdown vaults: what a note says, where its links lead, and an index that git can carry."""
 
+import contextlib
 import os
 import shutil
+import sqlite3
 import unicodedata
 
 import pytest
@@ -9,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from longwatch.recall.finding import Finder
+from longwatch.recall.sessions.filters import Filter
 from longwatch.recall.vaults.note import Note
 
 
@@ -229,3 +232,18 @@ def test_one_vaults_trouble_is_reported_and_spares_the_rest(rig, vault):
     assert "precious.txt is damaged" in done.stderr
     assert paths(rig, "apple") == ["a.md"]
     assert (vault / "precious.txt").read_text() == "not a database, " * 99
+
+
+def test_an_index_that_fails_in_mid_query_leaves_only_its_own_vault_out(rig, vault):
+    shipped, index = rig.root / "shipped", rig.root / "shipped.sqlite3"
+    for root in (shipped, vault):
+        write(root, {f"{root.name}.md": "About quinces."})
+    vaults = [{"path": str(shipped), "index": str(index)}, {"path": str(vault)}]
+    rig.configure(recall={"vaults": vaults})
+    rig.ask("index")
+    with contextlib.closing(sqlite3.connect(index)) as db, db:
+        db.execute("DELETE FROM words_data WHERE id > 10")  # FTS5's pages
+    finder = Finder(rig.runtime)
+    hits = finder.search("quinces", ["vault"], Filter(), 5)
+    assert [hit.shown["path"] for hit in hits] == ["notes.md"]
+    assert f"{index} is damaged" in finder.problems[0]

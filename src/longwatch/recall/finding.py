@@ -1,11 +1,13 @@
 """Questions that span sessions, vaults and memory. Every door asks them here."""
 
+import functools
 import itertools
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
+from typing import TypeVar
 
 from longwatch.clock import utcnow
 from longwatch.config.load import suggest
@@ -25,6 +27,8 @@ from longwatch.recall.vaults.places import Vault
 from longwatch.runtime import Runtime
 from longwatch.store.fts import Query
 
+T = TypeVar("T")
+
 SESSIONS, VAULT, MEMORY = SOURCES = ("sessions", "vault", "memory")
 
 
@@ -39,7 +43,7 @@ class Finder:
             memories = (Memory(p) for p in projects.enabled(self.runtime) if narrowed.admits(p))
             found.append(facts.search(memories, query, limit))
         if VAULT in sources:
-            each = [lookup.search(db, vault, query, limit) for vault, db in self._vaults()]
+            each = self._ask_vaults(lambda db, vault: lookup.search(db, vault, query, limit))
             found.append(hits.merged(each, limit))
         if SESSIONS in sources:
             with indexing.sessions(self.runtime).read() as db:
@@ -51,48 +55,37 @@ class Finder:
     ) -> Json:
         """A note with its neighbours. ``path`` may be written as a link would be."""
         wanted = path.encode(errors="replace").decode().strip().strip("[]")
-        unwritten: Json = {}
-        for vault, db in self._vaults(name):
-            inside = wanted.removeprefix(f"{vault.root}/")
-            row = lookup.get(db, inside) or lookup.get(db, graph.resolve(db, inside) or "")
-            start = row["path"] if row else inside
-            near = graph.neighbours(db, start, depth=depth, edge=edge)
-            found = list(itertools.islice(near, limit + 1))
-            around = {"neighbors": found[:limit], "more": len(found) > limit}
-            if row:
-                whole = {"properties": lookup.properties(row), "text": row["body"]}
-                return lookup.heading(vault, row) | whole | around
-            if found and not unwritten:
-                unwritten = {"title": stem_of(inside), "path": inside, "vault": vault.name}
-                unwritten |= {"missing": True, "properties": {}, "text": "", **around}
+        look = functools.partial(_note, wanted=wanted, depth=depth, edge=edge, limit=limit)
+        unwritten = None
+        for found in filter(None, self._ask_vaults(look, name)):
+            if "missing" not in found:
+                return found
+            unwritten = unwritten or found
         if not unwritten:
             raise NotFound(f"No vault has a note {path!r}, or a link to it; search for its words.")
         return unwritten
 
     def having(self, wanted: Mapping[str, str], limit: int) -> Json:
         given = {folded(k): v.encode(errors="replace").decode() for k, v in wanted.items()}
-        found, total = [], 0
-        for vault, db in self._vaults():
-            for row in lookup.having(db, given):
-                found += [lookup.heading(vault, row)] if (total := total + 1) <= limit else []
+        found, total = list[Json](), 0
+        for vault, rows in self._ask_vaults(lambda db, one: (one, [*lookup.having(db, given)])):
+            found += [lookup.heading(vault, row) for row in rows[: limit - len(found)]]
+            total += len(rows)
         return {"total": total, "notes": found}
 
     def stale(self, after: timedelta, limit: int) -> Json:
         """The longest unreviewed first."""
-        cutoff, found, total = (utcnow() - after).date().isoformat(), list[Json](), 0
-        for item in itertools.chain(*map(_facts_upkeep, projects.enabled(self.runtime))):
-            total += 1
-            found += [item] if item["last_reviewed"] < cutoff else []
-        for vault, db in self._vaults():
-            for row in lookup.having(db, {}):
-                owner, day = lookup.upkeep(row)
-                item = {"path": row["path"], "vault": vault.name, "owner": owner}
-                total += 1
-                found += [item | {"last_reviewed": day}] if day < cutoff else []
+        cutoff = (utcnow() - after).date().isoformat()
+        of_facts = map(_facts_upkeep, projects.enabled(self.runtime))
+        items = list(itertools.chain(*of_facts, *self._ask_vaults(_notes_upkeep)))
+        found = [item for item in items if item["last_reviewed"] < cutoff]
         found.sort(key=lambda item: item["last_reviewed"])
-        return {"checked": total, "stale": len(found), "oldest": found[:limit]}
+        return {"checked": len(items), "stale": len(found), "oldest": found[:limit]}
 
-    def _vaults(self, name: str | None = None) -> Iterator[tuple[Vault, sqlite3.Connection]]:
+    def _ask_vaults(
+        self, ask: Callable[[sqlite3.Connection, Vault], T], name: str | None = None
+    ) -> Iterator[T]:
+        """``ask`` runs in here, so that an index which fails in mid-query is only left out."""
         known = places.vaults(self.runtime)
         if name and name not in (names := [vault.name for vault in known]):
             hint = suggest(name, names) if names else "add one under [[recall.vaults]]."
@@ -100,9 +93,37 @@ class Finder:
         for vault in (vault for vault in known if name in (None, "", vault.name)):
             try:
                 with vault.index.read() as db:
-                    yield vault, db
+                    answer = ask(db, vault)
             except LongwatchError as error:
                 self.problems.append(str(error))
+            else:
+                yield answer
+
+
+def _note(
+    db: sqlite3.Connection, vault: Vault, *, wanted: str, depth: int, edge: str | None, limit: int
+) -> Json | None:
+    """One that is linked to, and has not been written, is marked as missing."""
+    inside = wanted.removeprefix(f"{vault.root}/")
+    row = lookup.get(db, inside) or lookup.get(db, graph.resolve(db, inside) or "")
+    near = graph.neighbours(db, row["path"] if row else inside, depth=depth, edge=edge)
+    found = list(itertools.islice(near, limit + 1))
+    around = {"neighbors": found[:limit], "more": len(found) > limit}
+    if row:
+        whole = {"properties": lookup.properties(row), "text": row["body"]}
+        return lookup.heading(vault, row) | whole | around
+    if not found:
+        return None
+    heading = {"title": stem_of(inside), "path": inside, "vault": vault.name}
+    return {**heading, "missing": True, "properties": {}, "text": "", **around}
+
+
+def _notes_upkeep(db: sqlite3.Connection, vault: Vault) -> list[Json]:
+    found = ((row["path"], *lookup.upkeep(row)) for row in lookup.having(db, {}))
+    return [
+        {"path": path, "vault": vault.name, "owner": owner, "last_reviewed": day}
+        for path, owner, day in found
+    ]
 
 
 def _facts_upkeep(project: Path) -> Iterator[Json]:
