@@ -3,8 +3,9 @@
 import pytest
 
 from longwatch.demo.model import call, report
+from longwatch.errors import BadInput
 from longwatch.orchestrator import brief
-from longwatch.recall.memory import folder
+from longwatch.recall.memory import actions, folder
 from longwatch.recall.memory.facts import Fact, Grade
 from longwatch.recall.memory.folder import Memory
 from tests.support.rig import refusal
@@ -263,3 +264,15 @@ def test_a_fork_does_not_bring_back_what_was_deleted_by_hand(rig, log):
     fork = Transcript(rig).write(log.path.read_bytes().replace(log.id.encode(), b"fork"))
     fork.says("Never push to main.", sessionId="fork")
     assert texts(rig, "correction") == ["Never push to main."]
+
+
+def test_an_agent_that_goes_back_to_a_replaced_fact_leaves_one_standing(rig):
+    def keep(day, replaces=None):
+        fact = Fact("note", f"We deploy on {day}.", Grade.SEMI)
+        return actions.add(rig.runtime, rig.project, fact, replaces=replaces).id
+
+    monday = keep("Monday")
+    keep("Monday", replaces=keep("Tuesday", replaces=monday))
+    assert [fact.id for fact in Memory(rig.project).current()] == [monday]
+    with pytest.raises(BadInput, match=f"replaced by {monday}"):
+        keep("Tuesday", replaces=keep("Friday"))

@@ -65,7 +65,12 @@ def add(runtime: Runtime, project: Path, fact: Fact, *, replaces: str | None = N
         if is_curated:
             stored.grade, stored.by, stored.replaced_by = Grade.CURATED, fact.by, None
         if old:
-            old.replaced_by = stored.id
+            if stored.replaced_by not in (None, old.id):
+                raise BadInput(
+                    f"That fact was replaced by {stored.replaced_by}; replace that one instead."
+                )
+            # Going back to an earlier fact revives it, or each would hide the other.
+            old.replaced_by, stored.replaced_by = stored.id, None
         return stored
 
     if project not in projects.enabled(runtime) and not is_curated:
