@@ -95,3 +95,10 @@ def test_filters_by_project_and_date(rig):
 )
 def test_a_bad_search_gets_one_sentence(rig, args, words):
     assert words in refusal(rig.run("search", *args), 2)
+
+
+def test_a_preset_finds_its_sessions_when_its_folder_is_a_link(rig):
+    (link := rig.root / "link").symlink_to(rig.project)
+    rig.configure(projects={"shop": {"workdir": str(link)}})
+    log = Transcript(rig).says("About quinces.")
+    assert ids(rig, "quinces", "--project", "shop") == [log.id]

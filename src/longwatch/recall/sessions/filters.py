@@ -24,7 +24,7 @@ class Filter:
     ) -> "Filter":
         preset = runtime.settings.projects.get(project or "")
         if preset and preset.workdir:
-            project = str(preset.workdir)
+            project = str(preset.workdir.resolve())  # as a transcript gives it
         elif project and project.startswith((".", "~/")):
             project = os.path.realpath(os.path.expanduser(project.replace("\0", "")))  # noqa: PTH111
         return cls(
