@@ -14,6 +14,8 @@ from tests.support.rig import alive, refusal
         (("ticket", "add", "x", "--body-file", "missing"), "", 2, "Cannot read missing"),
         (("ticket", "add", "x", "--body-file", "-"), "x" * (2**20 + 1), 2, "limit of 1 MB"),
         (("ticket", "add", "x", "--body-file", "/dev/zero"), "", 2, "limit of 1 MB"),
+        (("ticket", "import", "~no-such-user"), "", 2, "Cannot read ~no-such-user"),
+        (("init", "--workdir", "~no-such-user"), "", 2, "~no-such-user does not exist"),
         (("ticket", "add", "x", "--priority", 10**20), "", 2, "priority"),
         (("ticket", "show", 10**20), "", 2, "There is no ticket"),
         (("tell", ""), "", 2, "The message is empty"),

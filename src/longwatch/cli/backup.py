@@ -7,7 +7,7 @@ import typer
 
 from longwatch import runtime
 from longwatch.audit import backup as backups
-from longwatch.cli import output
+from longwatch.cli import inputs, output
 from longwatch.cli.output import AsJson
 from longwatch.errors import LongwatchError
 from longwatch.host import locks
@@ -22,7 +22,7 @@ def backup(
     as_json: AsJson = False,
 ) -> None:
     """Save the board, the sessions index, memory and settings. Longwatch can go on running."""
-    path = backups.make(runtime.current(), to and to.expanduser().absolute())
+    path = backups.make(runtime.current(), to and inputs.expanded(to).absolute())
     output.emit({"path": str(path), "bytes": path.stat().st_size}) if as_json else output.say(path)
 
 
@@ -37,7 +37,7 @@ def restore(file: Path, as_json: AsJson = False) -> None:
             with current.board.read() as db:
                 if others := set(leases.living_hosts(db)) - {current.host}:
                     raise LongwatchError(f"Stop the workers on {', '.join(sorted(others))} first.")
-        done = backups.restore(current, file.expanduser())
+        done = backups.restore(current, inputs.expanded(file))
     if as_json:
         output.emit(done)
         return

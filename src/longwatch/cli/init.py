@@ -12,7 +12,7 @@ import typer
 
 from longwatch import runtime
 from longwatch.claude import permissions, transcript
-from longwatch.cli import output
+from longwatch.cli import inputs, output
 from longwatch.cli.output import AsJson, command
 from longwatch.config import edit
 from longwatch.config.load import suggest
@@ -79,7 +79,7 @@ def init(
     }
     typed_token = None
     if telegram_token_file:
-        changes["telegram.token_file"] = str(telegram_token_file.expanduser().resolve())
+        changes["telegram.token_file"] = str(inputs.expanded(telegram_token_file).resolve())
     if telegram_chat_id:
         changes["telegram.chat_id"] = telegram_chat_id
     if asking and not (no_telegram or telegram_token_file or telegram_chat_id):
@@ -125,7 +125,7 @@ def _workdir(current: Runtime, given: str | None, began_in: Path | None, *, aski
         answer = given or str(default or (Path.cwd() if asking else current.workdir))
         if asking and not given:
             answer = typer.prompt("Which project should the orchestrator work in?", default=answer)
-        folder = Path(answer.strip()).expanduser().resolve()
+        folder = inputs.expanded(Path(answer.strip())).resolve()
         if folder.is_dir():
             return folder
         problem = f"The folder {folder} does not exist; create it, or name another."

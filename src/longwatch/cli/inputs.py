@@ -32,6 +32,11 @@ def caller() -> str:
     return WORKER if TAG in os.environ and "CLAUDECODE" in os.environ else CLI
 
 
+def expanded(path: Path) -> Path:
+    """As a shell does it: `~name` stays as it is where there is no such user."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def read(source: str, *, limit: int) -> str:
     """A file, or standard input for "-". One far over ``limit`` is not read to its end."""
     most = 4 * limit  # what UTF-16 and CRLF could make of it
@@ -39,7 +44,7 @@ def read(source: str, *, limit: int) -> str:
         if source == "-":
             raw = sys.stdin.buffer.read(most)
         else:
-            with Path(source).expanduser().open("rb") as file:
+            with expanded(Path(source)).open("rb") as file:
                 raw = file.read(most)
     except OSError as error:
         raise BadInput(f"Cannot read {source}: {error.strerror}.") from None

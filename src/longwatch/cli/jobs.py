@@ -131,7 +131,7 @@ def import_jobs(
             ),
             "note": one.note,
         }
-        for one in importing.from_folder(current, folder.expanduser())
+        for one in importing.from_folder(current, inputs.expanded(folder))
     ]
     if as_json:
         output.emit(found)
