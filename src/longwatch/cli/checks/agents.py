@@ -1,0 +1,95 @@
+"""Checks of what the agents need: tmux, the CLI, its login, their folder and git."""
+
+import os
+import re
+
+from longwatch.claude import layers
+from longwatch.claude.install import TESTED_VERSION
+from longwatch.cli.checks import Caution
+from longwatch.cli.output import command
+from longwatch.errors import LongwatchError
+from longwatch.host import environment
+from longwatch.orchestrator import launch
+from longwatch.runtime import Runtime
+from longwatch.workers import service
+
+OLDEST_TMUX = (3, 2)
+
+
+def check_tmux(current: Runtime) -> str | None:
+    if not current.settings.orchestrator.enabled:
+        return None
+    version = current.tmux.run("-V").strip()
+    found = re.search(r"(\d+)\.(\d+)", version)
+    if found and tuple(map(int, found.groups())) < OLDEST_TMUX:
+        raise LongwatchError(f"{version} is too old; install tmux 3.2 or later.")
+    current.tmux.panes()
+    return f"{version}, on a {'private' if current.tmux.private else 'shared'} server"
+
+
+def check_agent(current: Runtime) -> str:
+    program, version = current.claude.program()[0], current.claude.version()
+    if version is None:
+        raise LongwatchError(f"{program} does not say that it is Claude Code; check agent.command.")
+    named = f"Claude Code {'.'.join(map(str, version))}"
+    if version < TESTED_VERSION:
+        raise Caution(f"{named} is older than the one tested; run `claude update`.")
+    return f"{named} at {program}"
+
+
+def check_billing(current: Runtime) -> str | None:
+    if not environment.find_program(current.settings.agent.command[0], current.agent_env):
+        return None
+    login, withheld = current.claude.login(), "ANTHROPIC_API_KEY" in os.environ
+    withheld &= "ANTHROPIC_API_KEY" not in current.agent_env
+    if not login.get("loggedIn"):
+        key = ', or add "ANTHROPIC_API_KEY" to agent.pass_env to pay by the token' * withheld
+        raise LongwatchError(f"Agents are not logged in; run `{command('init')}`{key}.")
+    if source := login.get("apiKeySource"):
+        return f"by the token, to the API key from {source}"
+    if login.get("apiProvider") not in (None, "firstParty"):
+        return f"through {login['apiProvider']}"
+    return "to your Claude login" + "; ANTHROPIC_API_KEY is set here, and not passed on" * withheld
+
+
+def check_folder(current: Runtime) -> str | None:
+    if not current.settings.orchestrator.enabled:
+        return None
+    launch.check_folder(current)
+    if not current.claude.trusts(current.workdir):
+        raise LongwatchError(
+            f"Claude Code does not trust {current.workdir}; run `{command('init')}`."
+        )
+    return f"{current.workdir}, trusted"
+
+
+def check_layers(current: Runtime) -> str:
+    found = layers.survey(current.claude, current.workdir)
+    listed = f"running beside ours: {'; '.join(found.active) or 'nothing'}"
+    if found.clashes:
+        raise Caution("\n".join([*found.clashes, listed]))
+    return listed
+
+
+def check_git(current: Runtime) -> str:
+    if not environment.find_program("git", current.agent_env):
+        raise Caution("Agents cannot commit, since git is not on their PATH; install it.")
+    if author := current.git(current.workdir).ask("var", "GIT_COMMITTER_IDENT"):
+        return f"agents commit as {author.rpartition('>')[0]}>"
+    raise Caution("Agents cannot commit; set user.name and user.email with `git config --global`.")
+
+
+def check_service(current: Runtime) -> str | None:
+    """What works in this shell may rest on something that a reboot takes away."""
+    if (recorded := service.recorded(current)) is None:
+        return None
+    at_boot = Runtime(current.paths, current.settings)
+    at_boot.agent_env = environment.for_agents(current.settings.agent, recorded)
+    try:
+        at_boot.claude.program()
+        check_billing(at_boot)
+        check_git(at_boot)
+    except LongwatchError as error:
+        again = f"Then run `{command('service install')}` again."
+        raise type(error)(f"In the service's environment: {error} {again}") from None
+    return "the agent, its login and git work in its environment"
