@@ -1,0 +1,40 @@
+"""The Telegram part of `init`: asks for a bot, and finds out whether it is free to read."""
+
+import typer
+
+from longwatch.cli import output
+from longwatch.host import files
+from longwatch.host.stack import Stack
+from longwatch.remote import telegram
+from longwatch.runtime import Runtime
+
+BOT = """
+Alerts can reach your phone through Telegram. Make a bot with @BotFather and write to it once;
+your chat id is what @userinfobot answers."""
+COMMANDS = "Should the bot also take commands? No other program can then read it"
+
+
+def ask_for_a_bot(current: Runtime) -> tuple[str | None, dict[str, str]]:
+    """The token that was typed, and the settings that go with it."""
+    output.say(BOT)
+    question = "Change the Telegram settings?" if current.telegram else "Set up Telegram now?"
+    if not typer.confirm(question, default=not current.telegram):
+        return None, {}
+    while not telegram.TOKEN.fullmatch(token := typer.prompt("Bot token", hide_input=True).strip()):
+        output.aside("A token looks like 123456:ABC-def; paste it again.")
+    return str(token), {
+        "telegram.token_file": str(current.paths.config_dir / "telegram-token"),
+        "telegram.chat_id": typer.prompt("Chat id").strip(),
+    }
+
+
+def bot_is_taken(old: Runtime, new: Runtime) -> bool:
+    """Claude's own Telegram plugin reads its bot only while a session is open."""
+    chat, stack = telegram.Chat(new.settings.telegram), Stack.running(old.paths)
+    if stack and "bot" in stack.pids:
+        return False  # we would meet, and stop, our own reader
+    try:
+        plugins = files.tail(new.claude.config_dir / "channels" / "telegram" / ".env", 10_000)
+        return chat.token() in plugins or chat.is_polled_elsewhere()
+    except telegram.NotSent:
+        return False  # the test alert will say what is wrong
