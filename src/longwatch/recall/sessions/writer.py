@@ -3,35 +3,23 @@
 import hashlib
 import sqlite3
 from collections import Counter
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from longwatch.claude import events
 from longwatch.claude.events import Event, Kind
-from longwatch.claude.lines import Line, Message, Record
+from longwatch.claude.lines import Line, Record
 from longwatch.clock import rfc3339
 from longwatch.recall.scrub import scrub
 from longwatch.recall.sessions import wording
+from longwatch.recall.sessions.spans import Span
+from longwatch.recall.sessions.usage import Usage
 from longwatch.recall.sessions.words import Words
 from longwatch.store.sessions_index import ids_of
 
-_LARGEST_COUNT = 1 << 40
 _CALL_REACH = 500  # events between a call and its result
 
 # An event's session, ref and part; its file and offset; its time and its agent.
 Place = tuple[int, str, int, int, int, str | None, str | None]
-
-
-@dataclass(slots=True)
-class Span:
-    session: int
-    next_id: int
-    had_events: bool
-    aside: bool = True
-    cwd: str | None = None
-    branch: str | None = None
-    first_at: str | None = None
-    last_at: str | None = None
 
 
 class Writer:
@@ -40,10 +28,11 @@ class Writer:
     def __init__(self, db: sqlite3.Connection, file: sqlite3.Row, words: Words) -> None:
         self._words = words
         self._db, self._file, self._name = db, file["id"], file["name"]
+        # The CLI's own subagents, which compact or warm up. Only their tokens are kept.
         self._noise = bool(file["noise"]) or self._name.startswith("agent-acompact-")
         self._spans: dict[str, Span] = {}
         self._calls: dict[str | None, tuple[str | None, str | None]] = {}
-        self._usage: dict[tuple[int, str], list[int]] = {}
+        self._usage = Usage()
         self._oddities = Counter[str]()
         self._rows: list[tuple[object, ...]] = []
         self._seen: set[tuple[int, str, int]] = set()
@@ -61,29 +50,14 @@ class Writer:
 
     def finish(self) -> None:
         db, file = self._flushed(), self._file
-        db.executemany(
-            "INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET "
-            "input = max(input, excluded.input), output = max(output, excluded.output), "
-            "cache_read = max(cache_read, excluded.cache_read), "
-            "cache_write = max(cache_write, excluded.cache_write)",
-            [(*key, *counts) for key, counts in self._usage.items()],
-        )
+        self._usage.save(db)
         db.executemany(
             "INSERT INTO oddities VALUES (?, ?, ?) "
             "ON CONFLICT DO UPDATE SET count = count + excluded.count",
             [(file, *counted) for counted in self._oddities.items()],
         )
-        for s in self._spans.values():
-            db.execute(
-                "REPLACE INTO spans VALUES (?, ?, ?, ?, ?, ?, ?)",
-                (s.session, file, s.aside, s.cwd, s.branch, s.first_at, s.last_at),
-            )
-            _sum_up(db, s)
-            db.execute(
-                "UPDATE summaries SET session = ?1 WHERE session = 0 AND file = ?2 "
-                "AND EXISTS (SELECT 1 FROM events WHERE session = ?1 AND ref = leaf)",
-                (s.session, file),
-            )
+        for span in self._spans.values():
+            span.save(db, file)
         db.execute(
             "UPDATE files SET noise = ?, "
             "session = (SELECT id FROM sessions WHERE session_id = ?) WHERE id = ?",
@@ -103,14 +77,14 @@ class Writer:
         if not (found or billed):
             return
         span, at = self._spans.get(self._session_id) or self._open_span(), _moment(record.timestamp)
-        _extend(span, record, at)
+        span.extend(record, at)
         if billed:
-            self._count(span, billed, record.uuid or f"{self._name}:{offset}")
+            self._usage.count(span.session, billed, record.uuid or f"{self._name}:{offset}")
         if found and record.is_sidechain and self._name.startswith("agent-"):
             # Some versions keep the reply to "Warmup", and not the prompt.
             self._noise |= found[0].text == "Warmup" or (not offset and found[0].kind is Kind.REPLY)
         if found and not self._noise:
-            ref = ref_of(record, found[0])
+            ref = _ref_of(record, found[0])
             agent = (record.agent_id or "inline") if record.is_sidechain else None
             for part, event in enumerate(found):
                 self._store(span, event, (span.session, ref, part, self._file, offset, at, agent))
@@ -187,39 +161,12 @@ class Writer:
         found = self._flushed().execute(f"{query} ORDER BY id DESC", these).fetchone()
         return (found[0], found[1]) if found else (None, None)
 
-    def _count(self, span: Span, message: Message, otherwise: str) -> None:
-        """One reply spans several lines, each with the count as it then stood."""
-        usage = message.usage
-        assert usage
-        counts = [
-            min(max(count or 0, 0), _LARGEST_COUNT)
-            for count in (
-                usage.input_tokens,
-                usage.output_tokens,
-                usage.cache_read_input_tokens,
-                usage.cache_creation_input_tokens,
-            )
-        ]
-        key = span.session, message.id or otherwise
-        self._usage[key] = list(map(max, counts, self._usage.get(key, counts)))
-
     def _open_span(self) -> Span:
-        db = self._db
-        db.execute("INSERT OR IGNORE INTO sessions (session_id) VALUES (?)", [self._session_id])
-        [[session, newest]] = db.execute(
-            "SELECT id, newest FROM sessions WHERE session_id = ?", [self._session_id]
-        )
-        known = db.execute(
-            "SELECT aside, cwd, branch, first_at, last_at FROM spans "
-            "WHERE session = ? AND file = ?",
-            (session, self._file),
-        ).fetchone()
-        first = ids_of(session)[0]
-        span = Span(session, first + newest + 1, bool(newest), *(known or ()))
+        span = Span.open(self._db, self._session_id, self._file)
         return self._spans.setdefault(self._session_id, span)
 
 
-def ref_of(record: Record, first: Event) -> str:
+def _ref_of(record: Record, first: Event) -> str:
     """What a citation names. It stays the same when the file is moved or indexed afresh."""
     if record.uuid:
         return record.uuid
@@ -227,39 +174,13 @@ def ref_of(record: Record, first: Event) -> str:
     return hashlib.sha256(said.encode()).hexdigest()[:16]
 
 
-def _extend(span: Span, record: Record, at: str | None) -> None:
-    if span.aside and not record.is_sidechain:
-        span.aside, span.cwd = False, None
-    if span.aside or not record.is_sidechain:
-        span.cwd, span.branch = span.cwd or record.cwd, record.git_branch or span.branch
-    if at:  # time can run backwards
-        span.first_at, span.last_at = min(at, span.first_at or at), max(at, span.last_at or at)
-
-
 def _moment(given: str | float | None) -> str | None:
     if not isinstance(given, str):
         return None
     try:
         moment = datetime.fromisoformat(given)
-        if len(given) == 24 and given[23] == "Z":
+        if len(given) == 24 and given[23] == "Z":  # already in our form, as nearly all are
             return given
         return rfc3339(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
     except (ValueError, OverflowError):
         return None
-
-
-def _sum_up(db: sqlite3.Connection, span: Span) -> None:
-    db.execute(
-        """UPDATE sessions SET
-        project = coalesce(home, (SELECT cwd FROM spans WHERE session = ?1 AND cwd NOT NULL
-                                  ORDER BY aside, first_at, file DESC)),
-        branch = (SELECT branch FROM spans WHERE session = ?1 AND branch NOT NULL
-                  ORDER BY aside, last_at DESC, file DESC),
-        started_at = (SELECT min(first_at) FROM spans WHERE session = ?1),
-        ended_at = (SELECT max(last_at) FROM spans WHERE session = ?1),
-        has_events = EXISTS (SELECT 1 FROM events WHERE id BETWEEN ?2 AND ?3
-                             AND kind IN ('prompt', 'reply', 'call')),
-        newest = ?4 - ?2
-        WHERE id = ?1""",
-        (span.session, *ids_of(span.session), span.next_id - 1),
-    )
