@@ -9,13 +9,13 @@ from longwatch import runtime
 from longwatch.cli import inputs, output, progress
 from longwatch.cli.inputs import Timeout
 from longwatch.cli.output import AsJson, Limit
+from longwatch.cli.pauses import warn_if_paused
 from longwatch.errors import LongwatchError
 from longwatch.orchestrator import brief as briefs
 from longwatch.orchestrator import resets
 from longwatch.orchestrator.ladder import Limits
 from longwatch.recall import indexing
 from longwatch.recall.memory import briefing, learning, projects
-from longwatch.runs import pauses
 from longwatch.store.orchestrator import Orchestrator
 from longwatch.store.resets import Kind, Reset, Step
 
@@ -98,9 +98,7 @@ def brief(
 def _ask(kind: Kind, *, wait: bool, now: bool, timeout: str | None, as_json: bool) -> None:
     current, patience = runtime.current(), inputs.seconds(timeout)
     reset = resets.ask_by_hand(current, kind, now=now)
-    with current.board.read() as db:
-        if pauses.current(db):
-            output.aside("Agents are paused, so it waits until the pause has ended.")
+    warn_if_paused()
 
     def if_ended() -> Reset | None:
         with current.board.read() as db:

@@ -168,7 +168,7 @@ def _person() -> str:
 
 
 def _when_closed(errand_id: int, patience: float) -> Json:
-    from longwatch.runs import pauses
+    from longwatch.cli.pauses import warn_if_paused
     from longwatch.store.errands import Errand
 
     def if_closed() -> Errand | None:
@@ -176,9 +176,7 @@ def _when_closed(errand_id: int, patience: float) -> Json:
             errand = db.get_one(Errand, errand_id)
         return errand if errand.closed_at else None
 
-    with runtime.current().board.read() as db:
-        if pauses.current(db):
-            output.aside("Agents are paused, so it waits until the pause has ended.")
+    warn_if_paused()
     errand = inputs.wait(if_closed, patience, "The pass")
     if errand.failure:
         raise LongwatchError(f"Nothing was distilled. {errand.failure}")

@@ -37,3 +37,9 @@ def resume(as_json: AsJson = False) -> None:
         output.say(f"Still paused, until a probe that is now due gets through: {found['detail']}")
     if not standing:
         output.say("Nothing is paused.")
+
+
+def warn_if_paused() -> None:
+    with runtime.current().board.read() as db:
+        if pauses.current(db):
+            output.aside("Agents are paused, so it waits until the pause has ended.")

@@ -19,6 +19,7 @@ from longwatch.recall import indexing, watch
 from longwatch.recall.finding import SOURCES, Finder
 from longwatch.recall.progress import Progress
 from longwatch.recall.sessions.filters import Filter
+from longwatch.recall.text import citation, matches_of
 from longwatch.recall.vaults import places
 from longwatch.store.fts import Query
 
@@ -113,7 +114,7 @@ def _show(hit: Json, query: Query) -> None:
     place: list[str | None]
     if hit["source"] == "sessions":
         owner = f"ticket {hit['ticket']}" if hit["ticket"] else hit["job"] and f"job {hit['job']}"
-        place = [f"{hit['session_id'][:8]}#{hit['event'][:8]}", output.day(hit["at"])]
+        place = [citation(hit["session_id"], hit["event"]), output.day(hit["at"])]
         place += [hit["project"], owner]
     elif hit["source"] == "vault":
         place = [hit["path"], f"in {hit['vault']}"]
@@ -126,7 +127,7 @@ def _show(hit: Json, query: Query) -> None:
     output.say(
         "  " + "  ".join(filter(None, [hit.get("machine"), hit["source"], *place])), colour="cyan"
     )
-    stems = "|".join(map(re.escape, sorted(query.stems(), key=len, reverse=True)))
+    stems = matches_of(query)
     for line in [] if is_whole else textwrap.wrap(output.printable(hit["snippet"]), width - 2):
         typer.echo("  " + re.sub(f"(?i){stems}", lambda m: typer.style(m[0], fg="yellow"), line))
     output.say()
@@ -134,11 +135,8 @@ def _show(hit: Json, query: Query) -> None:
 
 def _next_step(hits: list[Json]) -> str:
     if session := next((hit for hit in hits if hit["source"] == "sessions"), None):
-        cited = f"{session['session_id'][:8]}#{session['event'][:8]}"
-        cited += (
-            f" --peer {name}"
-            if (name := session.get("machine", peers.LOCAL)) != peers.LOCAL
-            else ""
-        )
+        cited = citation(session["session_id"], session["event"])
+        if (machine := session.get("machine", peers.LOCAL)) != peers.LOCAL:
+            cited += f" --peer {machine}"
         return f"`{output.command(f'sessions show {cited}')}` opens one."
     return f"Found: {len(hits)}." if hits else "Nothing was found; try fewer or other words."

@@ -12,6 +12,7 @@ from longwatch.host.files import Json
 from longwatch.recall import indexing
 from longwatch.recall.sessions import lookup
 from longwatch.recall.sessions.filters import Filter
+from longwatch.recall.text import one_line
 
 commands = typer.Typer()
 group = typer.Typer(no_args_is_help=True, help="Claude Code's sessions, as they are indexed.")
@@ -108,7 +109,7 @@ def _describe(shown: Json, *, in_full: bool) -> None:
         ("Tokens", _tokens(shown["tokens"])),
         ("Tools", ", ".join(f"{name} {count}" for name, count in shown["tool_calls"].items())),
         ("Files", "\n".join(shown["key_files"][:10])),
-        ("Requests", "\n".join(f"- {lookup.one_line(r, 84)}" for r in shown["user_requests"])),
+        ("Requests", "\n".join(f"- {one_line(r, 84)}" for r in shown["user_requests"])),
         ("Transcript", shown["transcript"] or "deleted; `--events` shows what the index keeps"),
     ]
     output.facts([("Session", shown["session_id"]), *rows, *details * in_full])

@@ -9,6 +9,7 @@ from longwatch.recall import indexing
 from longwatch.recall.progress import Progress
 from longwatch.recall.sessions import lookup as sessions
 from longwatch.recall.sessions.filters import Filter
+from longwatch.recall.text import one_line
 from longwatch.runtime import Runtime
 from longwatch.store import activity
 from longwatch.store.tickets import Ticket, TicketState
@@ -36,7 +37,7 @@ class Board:
             self._runtime, list(map(activity.as_json, events)), params, problems
         )
         shown = [
-            brief(one | {"text": sessions.one_line(one["text"], 300), "id": None, "data": None})
+            brief(one | {"text": one_line(one["text"], 300), "id": None, "data": None})
             for one in merged
         ]
         return brief({"activity": shown, "sessions": latest, "problems": problems or None})
@@ -102,7 +103,7 @@ class Board:
 def _ticket(ticket: Ticket) -> Json:
     said = ticket.reason or ticket.summary
     shown = {"id": ticket.id, "title": ticket.title[:200], "state": ticket.state.value}
-    return brief(shown | {"outcome": said and sessions.one_line(said, 200)})
+    return brief(shown | {"outcome": said and one_line(said, 200)})
 
 
 def _in_short(state: Json) -> Json:

@@ -16,6 +16,7 @@ from longwatch.recall.memory import actions, projects
 from longwatch.recall.progress import Progress
 from longwatch.recall.sessions import lookup
 from longwatch.recall.sessions.filters import Filter
+from longwatch.recall.text import one_line
 from longwatch.runtime import Runtime
 
 Limit = Annotated[int, Field(ge=1, le=50)]
@@ -69,7 +70,7 @@ class Recall:
         else:
             shown = peers.session(self._runtime, machine, session_id, event, whole=False)
         if not event:
-            requests = [lookup.one_line(text, 200) for text in shown["user_requests"][-15:]]
+            requests = [one_line(text, 200) for text in shown["user_requests"][-15:]]
             return brief(shown | {"user_requests": requests, "tool_calls": None})
         for one in shown["events"]:
             most = 3000 if one["event"].startswith(event) else 400
@@ -88,7 +89,7 @@ class Recall:
         `edge` keeps one kind, such as belongs_to, assigned_to or references."""
         finder = self._finder()
         note = finder.note(path, vault, depth=depth, edge=edge, limit=limit)
-        shown = note | {"text": lookup.one_line(note["text"], 1500), "properties": None}
+        shown = note | {"text": one_line(note["text"], 1500), "properties": None}
         return with_problems(finder, brief(shown))
 
     def file_lookup(

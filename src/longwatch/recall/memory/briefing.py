@@ -12,6 +12,7 @@ from longwatch.recall.memory.folder import Memory
 from longwatch.recall.memory.page import VERSION
 from longwatch.recall.sessions import lookup
 from longwatch.recall.sessions.filters import Filter
+from longwatch.recall.text import citation, one_line
 from longwatch.runtime import Runtime
 from longwatch.store.sessions_index import ids_of
 
@@ -58,8 +59,8 @@ def line(fact: Fact) -> str:
     source = fact.sources[0] if fact.sources else None
     notes = ", ".join(filter(None, [fact.grade, fact.added, source.short if source else None]))
     adds = source and (fact.kind == facts.FAILURE or fact.grade is facts.Grade.SEMI)
-    quote = f': "{lookup.one_line(source.quote, 120)}"' if source and adds else ""
-    return f"- {lookup.one_line(fact.text, 600)} ({notes}{quote})"
+    quote = f': "{one_line(source.quote, 120)}"' if source and adds else ""
+    return f"- {one_line(fact.text, 600)} ({notes}{quote})"
 
 
 def within(lines: Iterable[str], room: int) -> str:
@@ -128,8 +129,8 @@ def _last_sessions(db: sqlite3.Connection, project: Path) -> list[str]:
             ids_of(row["id"]),
         ).fetchone()
         if last:
-            said = lookup.one_line(last["text"], 300 if place else 1200)
-            cited = f"{row['session_id'][:8]}#{last['ref'][:8]}"
+            said = one_line(last["text"], 300 if place else 1200)
+            cited = citation(row["session_id"], last["ref"])
             lines.append(f'- Its agent last said, unchecked: "{said}" ({cited})')
     return ["The latest sessions:", *lines] if lines else []
 

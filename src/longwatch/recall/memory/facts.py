@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from longwatch.host.files import Json
+from longwatch.recall.text import citation
 
 TEXT_LIMIT = 2000
 
@@ -39,7 +40,7 @@ class Source:
 
     @property
     def short(self) -> str:
-        return f"{self.session_id[:8]}#{self.event[:8]}"
+        return citation(self.session_id, self.event)
 
 
 @dataclass

@@ -8,7 +8,8 @@ from pathlib import Path
 from longwatch.claude.events import Kind
 from longwatch.recall.memory import projects
 from longwatch.recall.memory.facts import Source, flat
-from longwatch.recall.sessions.wording import ECHO, is_recalled
+from longwatch.recall.sessions.conventions import CALL_REACH, ECHO
+from longwatch.recall.sessions.wording import is_recalled
 from longwatch.store.sessions_index import EVENT_BITS, ids_of
 
 RULES, MODEL = "rules", "model"
@@ -91,7 +92,7 @@ def whole(db: sqlite3.Connection, ids: Iterable[int]) -> Iterator[sqlite3.Row]:
 def call_of(db: sqlite3.Connection, result: sqlite3.Row) -> sqlite3.Row | None:
     found = db.execute(
         "SELECT id FROM events WHERE id BETWEEN ? AND ? AND link = ? AND kind = ? ORDER BY id DESC",
-        (result["id"] - 500, result["id"], result["link"], Kind.CALL),
+        (result["id"] - CALL_REACH, result["id"], result["link"], Kind.CALL),
     ).fetchone()
     return next(whole(db, found or ()), None)
 

@@ -15,6 +15,7 @@ from longwatch.recall.memory.folder import Memory
 from longwatch.recall.scrub import scrub
 from longwatch.recall.sessions import lookup
 from longwatch.recall.sessions.reading import number
+from longwatch.recall.text import one_line
 from longwatch.runtime import Runtime
 
 ROOM = 240_000  # characters of events in one pass, about 60,000 tokens
@@ -80,7 +81,7 @@ def gather(runtime: Runtime, db: sqlite3.Connection, project: Path) -> tuple[str
                 lines.append(f"[{len(batch.cited)}] {said}")
                 room -= len(said)
     known = [fact for fact in Memory(project).current(*KINDS) if fact.grade is not Grade.AUTO]
-    listed = [f"- {fact.id}: {lookup.one_line(fact.text, 200)}" for fact in known[:150]]
+    listed = [f"- {fact.id}: {one_line(fact.text, 200)}" for fact in known[:150]]
     parts = [f"Distil the memory of {project}.", *["\n## Already known"] * bool(known), *listed]
     events = (line for lines in reversed(shown) for line in lines)
     return text.inert("\n".join([*parts, *events, "\nThat is all. Report now."])), batch

@@ -9,7 +9,7 @@ from longwatch.claude.events import EDITING_TOOLS, Kind
 from longwatch.recall.memory import facts, feed
 from longwatch.recall.memory.facts import Fact, Grade, Source, flat
 from longwatch.recall.memory.folder import Memory
-from longwatch.recall.sessions.lookup import one_line
+from longwatch.recall.text import one_line
 
 _PASTED = 1500  # characters; a longer prompt is mostly other people's words
 _CODE = re.compile(r"```.*?(?:```|\Z)|^\s*>[^\n]*", re.DOTALL | re.MULTILINE)

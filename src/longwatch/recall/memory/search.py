@@ -8,7 +8,7 @@ from longwatch.host.files import Json
 from longwatch.recall.hits import Hit
 from longwatch.recall.memory.facts import ROUTINE
 from longwatch.recall.memory.folder import Memory
-from longwatch.recall.sessions.lookup import one_line
+from longwatch.recall.text import one_line
 from longwatch.store import fts
 from longwatch.store.fts import Query
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from longwatch.claude.events import CUSTOM_TITLE, EDITING_TOOLS
 from longwatch.errors import BadInput, NotFound
 from longwatch.host.files import Json
+from longwatch.recall.sessions.conventions import ECHO
 from longwatch.recall.sessions.filters import Filter
-from longwatch.recall.sessions.wording import ECHO
+from longwatch.recall.text import one_line
 from longwatch.store.sessions_index import EVENT_BITS, ids_of
 
 MOST_FILES = 20
@@ -163,11 +164,6 @@ def around(db: sqlite3.Connection, event_id: int, before: int, after: int) -> li
         f"SELECT * FROM events WHERE id BETWEEN ? AND ? AND kind NOT IN ('{ECHO}', 'title')",
         (max(first, event_id - before), min(last, event_id + after)),
     ).fetchall()
-
-
-def one_line(text: str, most: int) -> str:
-    line = " ".join(text[: 4 * most].split())
-    return line if len(line) <= most else line[: most - 1].rstrip() + "…"
 
 
 def _tokens(db: sqlite3.Connection, condition: str, values: list[str]) -> dict[str, int]:

@@ -10,14 +10,13 @@ from longwatch.claude.events import Event, Kind
 from longwatch.errors import NotFound
 from longwatch.host.files import Json
 from longwatch.recall.scrub import scrub
-from longwatch.recall.sessions.wording import ECHO
+from longwatch.recall.sessions.conventions import CALL_REACH, ECHO, INLINE
 from longwatch.store.sessions_index import EVENT_BITS, ids_of
 
 PAGE = 120  # events
 SHOWN = 12_000  # characters of a prompt or a reply, until the rest is asked for
 WHOLE = 200_000
 _LONGEST_LINE = 16 << 20
-_REACH = 500  # events between a call and its result
 _IN_THREAD = (
     f"FROM events WHERE id BETWEEN ? AND ? AND agent IS ? AND kind NOT IN ('{ECHO}', 'title')"
 )
@@ -76,7 +75,7 @@ def page(db: sqlite3.Connection, session: int, agent: str | None, start: int) ->
     ).fetchall()
     shown, calls = Page(earlier=back(db, session, agent, start, PAGE)), dict[str, Json]()
     for place, row in enumerate(rows):
-        if agent == "inline" and row["kind"] == Kind.PROMPT and place:
+        if agent == INLINE and row["kind"] == Kind.PROMPT and place:
             return shown  # old versions give such subagents no id, so this is the next one
         if row["kind"] == Kind.RESULT and row["link"]:
             calls.get(row["link"], {})["failed"] = row["failed"]
@@ -88,7 +87,7 @@ def page(db: sqlite3.Connection, session: int, agent: str | None, start: int) ->
 
 
 def shown_for(db: sqlite3.Connection, event: sqlite3.Row) -> sqlite3.Row:
-    return (event["kind"] == Kind.RESULT and _partner(db, event, -_REACH)) or event
+    return (event["kind"] == Kind.RESULT and _partner(db, event, -CALL_REACH)) or event
 
 
 def subagents(db: sqlite3.Connection, session: int) -> list[sqlite3.Row]:
@@ -96,18 +95,18 @@ def subagents(db: sqlite3.Connection, session: int) -> list[sqlite3.Row]:
     return db.execute(
         "SELECT min(id) AS id, agent, text FROM events INDEXED BY delegations "
         "WHERE kind = 'prompt' AND session = ? AND agent NOT NULL "
-        "GROUP BY iif(agent = 'inline', id, agent) ORDER BY 1",
+        f"GROUP BY iif(agent = '{INLINE}', id, agent) ORDER BY 1",
         [session],
     ).fetchall()
 
 
 def call(db: sqlite3.Connection, event: sqlite3.Row) -> Call:
-    answer = _partner(db, event, _REACH)
+    answer = _partner(db, event, CALL_REACH)
     asked, answered = _from_the_file(db, event), _from_the_file(db, answer) if answer else None
     text = scrub(asked.text[:WHOLE]) if asked else event["text"]
     result = scrub(answered.text[:WHOLE]) if answered else answer["text"] if answer else None
     begun = subagents(db, event["session"]) if event["label"] in ("Task", "Agent") else []
-    named = [one for one in begun if one["agent"] != "inline" and one["agent"] in (result or "")]
+    named = [one for one in begun if one["agent"] != INLINE and one["agent"] in (result or "")]
     named += [one for one in begun if one["text"][: None if asked else 500] in text]
     given = asked.input if asked else {}
     failed = bool(answer and answer["failed"])

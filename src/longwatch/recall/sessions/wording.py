@@ -11,7 +11,6 @@ SPOKEN_LIMIT = 1_000_000  # characters
 TOOL_HEAD, TOOL_TAIL = 1500, 500  # a command's verdict is at its end
 FILE_HEAD = 600  # of a file that was read, and that grep can search
 OWN_TOOLS = "mcp__longwatch__"
-ECHO = "echo"  # a prompt's second record, kept only so that reading it again changes nothing
 
 _MARGIN = 300  # so that a secret is not cut in two before it is recognised
 _EDITED = re.compile(r"The file [^\n]+ has been updated\. Here")

@@ -3,7 +3,8 @@
 import sqlite3
 from collections.abc import Iterable, Iterator
 
-from longwatch.recall.sessions.wording import ECHO, is_recalled
+from longwatch.recall.sessions.conventions import ECHO
+from longwatch.recall.sessions.wording import is_recalled
 from longwatch.store import fts
 
 Said = tuple[int, str, str | None, str]  # an event's id, kind, label and text

@@ -11,12 +11,11 @@ from longwatch.claude.lines import Line, Record
 from longwatch.clock import rfc3339
 from longwatch.recall.scrub import scrub
 from longwatch.recall.sessions import wording
+from longwatch.recall.sessions.conventions import CALL_REACH, ECHO, INLINE
 from longwatch.recall.sessions.spans import Span
 from longwatch.recall.sessions.usage import Usage
 from longwatch.recall.sessions.words import Words
 from longwatch.store.sessions_index import ids_of
-
-_CALL_REACH = 500  # events between a call and its result
 
 # An event's session, ref and part; its file and offset; its time and its agent.
 Place = tuple[int, str, int, int, int, str | None, str | None]
@@ -85,7 +84,7 @@ class Writer:
             self._noise |= found[0].text == "Warmup" or (not offset and found[0].kind is Kind.REPLY)
         if found and not self._noise:
             ref = _ref_of(record, found[0])
-            agent = (record.agent_id or "inline") if record.is_sidechain else None
+            agent = (record.agent_id or INLINE) if record.is_sidechain else None
             for part, event in enumerate(found):
                 self._store(span, event, (span.session, ref, part, self._file, offset, at, agent))
 
@@ -105,7 +104,7 @@ class Writer:
                 )
             return
         if kind == "prompt" and (earlier := self._queued(span, event)):
-            kind, event.queued = wording.ECHO, False
+            kind, event.queued = ECHO, False
             self._db.execute("UPDATE events SET queued = 0 WHERE id = ?", [earlier])
         facts = (kind, event.label, event.link, event.file, +event.failed, +event.queued, text)
         self._rows.append((span.next_id, *place, *facts))
@@ -155,7 +154,7 @@ class Writer:
         return earlier
 
     def _call(self, span: Span, result: Event) -> tuple[str | None, str | None]:
-        first = max(ids_of(span.session)[0], span.next_id - _CALL_REACH)
+        first = max(ids_of(span.session)[0], span.next_id - CALL_REACH)
         query = "SELECT label, path FROM events WHERE id BETWEEN ? AND ? AND link = ?"
         these = (first, span.next_id, result.link)
         found = self._flushed().execute(f"{query} ORDER BY id DESC", these).fetchone()

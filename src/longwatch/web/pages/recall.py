@@ -15,6 +15,7 @@ from longwatch.recall.memory.facts import PAGES, Grade
 from longwatch.recall.memory.folder import Memory
 from longwatch.recall.sessions import lookup
 from longwatch.recall.sessions.filters import Filter
+from longwatch.recall.text import matches_of
 from longwatch.runtime import Runtime
 from longwatch.store.fts import Query
 from longwatch.tickets.rights import DASHBOARD
@@ -36,7 +37,7 @@ def search(
     finder, hits, latest = Finder(runtime), [], []
     narrowed = Filter.of(runtime, None, since, None)
     if q.strip():
-        stems = "|".join(map(re.escape, sorted(Query.parse(q).stems(), key=len, reverse=True)))
+        stems = matches_of(Query.parse(q))
         hits = [
             # Every second piece is a match.
             hit.shown | {"pieces": re.split(f"(?i)((?:{stems})\\w*)", hit.shown["snippet"])}

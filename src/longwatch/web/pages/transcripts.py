@@ -11,6 +11,7 @@ from longwatch.host.files import Json
 from longwatch.recall import indexing
 from longwatch.recall.scrub import scrub
 from longwatch.recall.sessions import lookup, reading
+from longwatch.recall.sessions.conventions import INLINE
 from longwatch.store.sessions_index import EVENT_BITS
 from longwatch.web.pages import views
 from longwatch.web.requests import Current
@@ -39,16 +40,14 @@ def show(
             cited = reading.shown_for(db, lookup.event(db, row["id"], at))
             here, agent = reading.number(cited["id"]), cited["agent"]
             start = reading.back(db, row["id"], agent, here, _LEAD) or here
-            start = here if agent == "inline" else start
+            start = here if agent == INLINE else start
         elif end:
             start = reading.back(db, row["id"], agent, END, reading.PAGE) or 0
         return views.page(
             request,
             "session",
             session=lookup.heading(db, row),
-            is_deleted=not lookup.transcripts(
-                db, row["id"], aside=bool(agent) and agent != "inline"
-            ),
+            is_deleted=not lookup.transcripts(db, row["id"], aside=bool(agent) and agent != INLINE),
             page=reading.page(db, row["id"], agent, start),
             subagents=[] if agent else reading.subagents(db, row["id"]),
             number=reading.number,
