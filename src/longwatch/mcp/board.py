@@ -4,7 +4,7 @@ from typing import Literal
 
 from longwatch import overview, peers
 from longwatch.host.files import Json
-from longwatch.mcp.recall import PATIENCE, Limit, brief
+from longwatch.mcp.answers import PATIENCE, Limit, without_nulls
 from longwatch.recall import indexing
 from longwatch.recall.progress import Progress
 from longwatch.recall.sessions import lookup as sessions
@@ -31,21 +31,21 @@ class Board:
         indexing.catch_up(self._runtime, Progress(PATIENCE))
         with indexing.sessions(self._runtime).read() as index:
             rows = [] if kind else sessions.latest(index, narrowed, min(limit, 5))
-            latest = [brief(sessions.heading(index, row)) for row in rows]
+            latest = [without_nulls(sessions.heading(index, row)) for row in rows]
         params, problems = {"kind": kind, "since": narrowed.since, "limit": limit}, list[str]()
         merged = peers.activity(
             self._runtime, list(map(activity.as_json, events)), params, problems
         )
         shown = [
-            brief(one | {"text": one_line(one["text"], 300), "id": None, "data": None})
+            without_nulls(one | {"text": one_line(one["text"], 300), "id": None, "data": None})
             for one in merged
         ]
-        return brief({"activity": shown, "sessions": latest, "problems": problems or None})
+        return without_nulls({"activity": shown, "sessions": latest, "problems": problems or None})
 
     def system_status(self) -> Json:
         """How Longwatch stands now: the orchestrator, tickets, inbox, pauses, alerts, spending."""
         theirs = [
-            brief(peer | {"status": peer["status"] and _in_short(peer["status"])})
+            without_nulls(peer | {"status": peer["status"] and _in_short(peer["status"])})
             for peer in peers.statuses(self._runtime)
         ]
         return _in_short(overview.status(self._runtime) | {"peers": theirs or None})
@@ -81,10 +81,10 @@ class Board:
         with self._runtime.board.read() as db:
             shown = detail.of(self._runtime, db, id)
         comments = [one | {"text": one["text"][:500]} for one in shown["comments"][-5:]]
-        return brief(
+        return without_nulls(
             shown
             | {name: shown[name] and shown[name][:2000] for name in ("body", "summary", "result")}
-            | {"comments": comments, "runs": list(map(brief, shown["runs"][-3:]))}
+            | {"comments": comments, "runs": list(map(without_nulls, shown["runs"][-3:]))}
         )
 
     def ticket_comment(self, id: int, text: str) -> Json:  # noqa: A002
@@ -103,13 +103,13 @@ class Board:
 def _ticket(ticket: Ticket) -> Json:
     said = ticket.reason or ticket.summary
     shown = {"id": ticket.id, "title": ticket.title[:200], "state": ticket.state.value}
-    return brief(shown | {"outcome": said and one_line(said, 200)})
+    return without_nulls(shown | {"outcome": said and one_line(said, 200)})
 
 
 def _in_short(state: Json) -> Json:
     unwanted = ("processes", "broker_url", "urls")
-    return brief({name: value for name, value in state.items() if name not in unwanted}) | {
-        "orchestrator": brief(state["orchestrator"] | {"tmux_socket": None, "pane": None}),
+    return without_nulls({name: value for name, value in state.items() if name not in unwanted}) | {
+        "orchestrator": without_nulls(state["orchestrator"] | {"tmux_socket": None, "pane": None}),
         "alerts": [alert["title"] for alert in state["alerts"]],
         "questions": [question["text"][:300] for question in state["questions"]],
     }

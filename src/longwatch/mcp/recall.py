@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from longwatch import peers
-from longwatch.errors import BadInput
 from longwatch.host.files import Json
+from longwatch.mcp.answers import PATIENCE, Limit, without_nulls
 from longwatch.recall import indexing
 from longwatch.recall.finding import MEMORY, SESSIONS, VAULT, Finder
 from longwatch.recall.memory import actions, projects
@@ -19,9 +19,7 @@ from longwatch.recall.sessions.filters import Filter
 from longwatch.recall.text import one_line
 from longwatch.runtime import Runtime
 
-Limit = Annotated[int, Field(ge=1, le=50)]
-PATIENCE = 5  # seconds of indexing before an answer
-FRESH_FOR = 0.5
+FRESH_FOR = 0.5  # seconds, so that a burst of calls catches the index up once
 
 
 class Recall:
@@ -34,17 +32,20 @@ class Recall:
         question."""
         finder, narrowed = self._finder(), Filter.of(self._runtime, project, None, None)
         hits = finder.search(query, (MEMORY, VAULT), narrowed, limit)
-        return with_problems(finder, {"hits": [brief(hit.shown) for hit in hits]})
+        return _with_problems(finder, {"hits": [without_nulls(hit.shown) for hit in hits]})
 
     def memory_recall(self, query: str, limit: Limit = 5) -> Json:
         """What is known on a subject: matching facts and notes, each note with those that it is
         linked to."""
         finder = self._finder()
-        hits = [brief(hit.shown) for hit in finder.search(query, (MEMORY, VAULT), Filter(), limit)]
+        hits = [
+            without_nulls(hit.shown)
+            for hit in finder.search(query, (MEMORY, VAULT), Filter(), limit)
+        ]
         for hit in (hit for hit in hits if hit["source"] == VAULT):
             note = finder.note(hit["path"], hit["vault"], depth=1, edge=None, limit=6)
             hit["neighbors"] = note["neighbors"]
-        return with_problems(finder, {"hits": hits})
+        return _with_problems(finder, {"hits": hits})
 
     def session_search(
         self,
@@ -58,7 +59,7 @@ class Recall:
         are dates, or ages such as 7d. session_get opens a hit."""
         finder, narrowed = self._finder(), Filter.of(self._runtime, project, since, until)
         hits = peers.search(finder, query, (SESSIONS,), narrowed, limit)
-        return with_problems(finder, {"hits": list(map(brief, hits))})
+        return _with_problems(finder, {"hits": list(map(without_nulls, hits))})
 
     def session_get(
         self, session_id: str, event: str | None = None, machine: str = peers.LOCAL
@@ -71,7 +72,7 @@ class Recall:
             shown = peers.session(self._runtime, machine, session_id, event, whole=False)
         if not event:
             requests = [one_line(text, 200) for text in shown["user_requests"][-15:]]
-            return brief(shown | {"user_requests": requests, "tool_calls": None})
+            return without_nulls(shown | {"user_requests": requests, "tool_calls": None})
         for one in shown["events"]:
             most = 3000 if one["event"].startswith(event) else 400
             one["text"] = one["text"][:most] + "…" * (len(one["text"]) > most)
@@ -90,7 +91,7 @@ class Recall:
         finder = self._finder()
         note = finder.note(path, vault, depth=depth, edge=edge, limit=limit)
         shown = note | {"text": one_line(note["text"], 1500), "properties": None}
-        return with_problems(finder, brief(shown))
+        return _with_problems(finder, without_nulls(shown))
 
     def file_lookup(
         self,
@@ -106,7 +107,7 @@ class Recall:
         given = {"type": type, "status": status, "project": project, "assignee": assignee}
         wanted = {k: v for k, v in (given | {"tags": tag} | (properties or {})).items() if v}
         finder = self._finder()
-        return with_problems(finder, finder.having(wanted, limit))
+        return _with_problems(finder, finder.having(wanted, limit))
 
     def memory_health(
         self, days: Annotated[int | None, Field(ge=0, le=36500)] = None, limit: Limit = 15
@@ -114,7 +115,7 @@ class Recall:
         """Facts and notes that nobody has reviewed for `days`, with their owner and last review."""
         after = self._runtime.settings.recall.stale_after if days is None else timedelta(days)
         finder = self._finder()
-        return with_problems(finder, finder.stale(after, limit))
+        return _with_problems(finder, finder.stale(after, limit))
 
     def memory_add(
         self,
@@ -130,20 +131,14 @@ class Recall:
         runtime = self._runtime
         known = [projects.named(runtime, project)] if project else projects.enabled(runtime)
         here = projects.holding(known, Path.cwd())
-        refusals = [BadInput("No project has a memory; the user can run `longwatch memory init`.")]
         indexing.run(runtime, Progress(PATIENCE))  # the quote may be a moment old
-        for place in sorted(known, key=lambda place: place != here):
-            try:
-                with indexing.sessions(runtime).read() as db:
-                    fact = actions.propose(
-                        runtime, db, place, kind, text, quote=quote or text, by=self._caller
-                    )
-            except BadInput as refusal:
-                refusals.append(refusal)
-                continue
-            stored = actions.add(runtime, place, fact, replaces=replaces)
-            return brief(stored.as_json()) | {"project": str(place)}
-        raise next((r for r in refusals[1:] if not isinstance(r, actions.Unquoted)), refusals[-1])
+        places = sorted(known, key=lambda place: place != here)
+        with indexing.sessions(runtime).read() as db:
+            place, fact = actions.propose(
+                runtime, db, places, kind, text, quote=quote or text, by=self._caller
+            )
+        stored = actions.add(runtime, place, fact, replaces=replaces)
+        return without_nulls(stored.as_json()) | {"project": str(place)}
 
     def _finder(self) -> Finder:
         finder = Finder(self._runtime)
@@ -156,9 +151,5 @@ class Recall:
         return finder
 
 
-def brief(shown: Json) -> Json:
-    return {name: value for name, value in shown.items() if value is not None}
-
-
-def with_problems(finder: Finder, answer: Json) -> Json:
+def _with_problems(finder: Finder, answer: Json) -> Json:
     return answer | ({"problems": list(dict.fromkeys(finder.problems))} if finder.problems else {})

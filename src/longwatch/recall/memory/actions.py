@@ -1,7 +1,7 @@
 """What people and agents can do to a memory. Only a person curates."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from longwatch.clock import utcnow
@@ -17,10 +17,6 @@ from longwatch.runtime import Runtime
 from longwatch.store.fts import phrase
 
 
-class Unquoted(BadInput):
-    pass
-
-
 def write(runtime: Runtime, kind: str, text: str, *, by: str) -> Fact:
     """As a person. ``add`` stores it."""
     return Fact(_known(kind), _storable(text), Grade.CURATED, added=today(runtime), by=by)
@@ -29,23 +25,27 @@ def write(runtime: Runtime, kind: str, text: str, *, by: str) -> Fact:
 def propose(
     runtime: Runtime,
     db: sqlite3.Connection,
-    project: Path,
+    places: Sequence[Path],
     kind: str,
     text: str,
     *,
     quote: str,
     by: str,
-) -> Fact:
-    """As an agent, who must quote one of the project's sessions. ``add`` stores it."""
+) -> tuple[Path, Fact]:
+    """As an agent: for the first of the projects whose sessions bear it out. ``add`` stores it."""
+    if not places:
+        raise BadInput("No project has a memory; the user can run `longwatch memory init`.")
     text, why = _storable(text), evidence.NO_QUOTE
-    for event in _events_that_say(db, project, quote):
-        if not (objection := evidence.objection(_known(kind), text, [(event, quote)])):
-            return Fact(kind, text, Grade.SEMI, [feed.cite(event, quote)], today(runtime), by=by)
-        why = objection if why == evidence.NO_QUOTE else why
+    for project in places:
+        for event in _events_that_say(db, project, quote):
+            if not (objection := evidence.objection(_known(kind), text, [(event, quote)])):
+                source = feed.cite(event, quote)
+                return project, Fact(kind, text, Grade.SEMI, [source], today(runtime), by=by)
+            why = objection if why == evidence.NO_QUOTE else why
     if why == evidence.NO_QUOTE:
-        raise Unquoted(
-            f"No session of {project} holds that quote; copy a sentence word for word from what "
-            "the user said or a tool printed."
+        raise BadInput(
+            f"No session of {' or '.join(map(str, places))} holds that quote; copy a sentence word "
+            "for word from what the user said or a tool printed."
         )
     raise BadInput(f"The fact was not kept ({why}); keep to the words of its quote.")
 
