@@ -56,11 +56,8 @@ def dashboard(as_json: AsJson = False) -> None:
 def connect(name: str, as_json: AsJson = False) -> None:
     """Make a submit token for another service, and print how it files a ticket."""
     current = _for_a_person()
-    token, web, broker = (
-        tokens.add(current, name, Scope.SUBMIT),
-        current.settings.web,
-        current.broker,
-    )
+    token = tokens.add(current, name, Scope.SUBMIT)
+    web, broker = current.settings.web, current.broker
     # In the backlog, so that trying it out spends nothing.
     fields = {"title": f"Hello from {name}", "backlog": True}
     url, body = (web.public_url or web.url).rstrip("/"), shlex.quote(json.dumps(fields))
@@ -103,23 +100,21 @@ def list_tokens(as_json: AsJson = False) -> None:
             t["name"],
             t["scope"],
             output.ago(t["created_at"]),
-            t["used_at"] and output.day(t["used_at"]),
+            output.day(t["used_at"]) if t["used_at"] else "never",
         )
         for t in found
     ]
     if as_json:
         output.emit(found)
     elif rows:
-        output.table(
-            ("NAME", "SCOPE", "AGE", "LAST USED"), [(*r[:3], r[3] or "never") for r in rows]
-        )
+        output.table(("NAME", "SCOPE", "AGE", "LAST USED"), rows)
     else:
         output.say("No tokens; `longwatch token add` makes one.")
 
 
 @group.command()
 def revoke(name: str, as_json: AsJson = False) -> None:
-    """End a token at once. `dashboard` signs every browser out."""
+    """End a token at once. Revoking `dashboard` signs every browser out."""
     tokens.revoke(_for_a_person(), name)
     output.emit({"name": name, "revoked": True}) if as_json else output.say(f"{name} is revoked.")
 

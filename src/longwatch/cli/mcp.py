@@ -38,7 +38,8 @@ def mcp(
 
     if sys.stdin.isatty():
         output.aside("This speaks MCP to a program; `longwatch mcp --install` sets that up.")
-    caller = inputs.caller().replace(rights.CLI, "mcp")
+    if (caller := inputs.caller()) == rights.CLI:
+        caller = "mcp"  # a person started it, but a model calls it, so it is no administrator
     role = access.WORKER if caller == rights.WORKER else access.ORCHESTRATOR
     server.build(current, role, caller=caller).run()
 
@@ -60,9 +61,8 @@ def _install(file: Path) -> None:
 def _entry() -> Json:
     """By its bare name where that finds this one, since the file is often shared."""
     found, own = shutil.which("longwatch"), Path(sys.executable).with_name("longwatch")
-    is_linked = (
-        bool(found) and Path(found or "") != own and Path(found or "").resolve() == own.resolve()
-    )
+    # A link is on the PATH for good. The virtual environment's own folder may be only for now.
+    is_linked = found and Path(found) != own and Path(found).resolve() == own.resolve()
     command = ["longwatch"] if is_linked else [sys.executable, "-P", "-m", "longwatch"]
     home = ["--home", os.environ["LONGWATCH_HOME"]] if os.environ.get("LONGWATCH_HOME") else []
     return {"command": command[0], "args": [*command[1:], *home, "mcp"]}

@@ -33,7 +33,8 @@ def catch_up() -> None:
     if locks.is_held(indexing.lock(current)) and not locks.is_held(indexing.watcher_lock(current)):
         output.aside("Waiting for another pass to end.")
     problems = shown(lambda progress: indexing.catch_up(current, progress)).problems
-    with indexing.sessions(current).read():  # if that is the trouble, it is said once, and ends it
+    # An unusable sessions index raises here, so it is not also printed as one of the problems.
+    with indexing.sessions(current).read():
         for problem in problems:
             output.aside(problem)
 

@@ -1,7 +1,6 @@
 """up, down, logs and attach."""
 
 import os
-import shlex
 import sys
 import time
 from collections import deque
@@ -171,13 +170,12 @@ def _welcome(current: Runtime, state: Json, *, detach: bool) -> None:
     output.say()
     for note in _notes(current, seen):
         output.say(note + "\n", colour="yellow")
-    next_steps = [
-        (command("tell --wait " + shlex.quote("Hello")), "talk to the orchestrator"),
-        (command("ticket add " + shlex.quote("Fix the tests")), "give work to a headless agent"),
-        (command("attach"), "watch it work"),
-        (command("down") if detach else "Ctrl-C", "stop Longwatch; the agents work on"),
-    ]
-    output.facts(next_steps if seen["enabled"] else next_steps[1::2], indent="  ")
+    tell = (command("tell --wait Hello"), "talk to the orchestrator")
+    file_one = (command("ticket add 'Fix the tests'"), "give work to a headless agent")
+    watch = (command("attach"), "watch it work")
+    stop = (command("down") if detach else "Ctrl-C", "stop Longwatch; the agents work on")
+    next_steps = [tell, file_one, watch, stop] if seen["enabled"] else [file_one, stop]
+    output.facts(next_steps, indent="  ")
     output.say()
 
 

@@ -140,6 +140,7 @@ def logs(
     """Show what a ticket's runs said and did."""
     run_log.show(
         Run.ticket_id == ticket_id,
+        # Looked up first, so that an unknown id is refused without --follow too.
         lambda db: lookup.get(db, ticket_id).state in states.OPEN and follow,
         raw=raw,
         as_json=as_json,

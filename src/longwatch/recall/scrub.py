@@ -8,6 +8,7 @@ _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)
 _BLOB = re.compile(
     r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{200,}={0,2}|(?:(?<![^\n])[A-Za-z0-9+/]{60,}\r?\n){4,}"
 )
+# A quick test for a blob: with every base64 letter turned into x, there are 60 in a row.
 _BLOB_SIGN = b"x" * 60
 _BLOB_LETTERS = bytes(
     ord("x") if chr(n) in "+/" or (n < 128 and chr(n).isalnum()) else ord(" ") for n in range(256)

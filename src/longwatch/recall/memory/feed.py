@@ -30,7 +30,7 @@ class Stretch:
     seen: int
     newest: int
     project: Path
-    by: str | None
+    by: str | None  # the pass whose cursor ``seen`` is; with None, nothing counts as seen
 
     def events(self, db: sqlite3.Connection) -> Iterator[sqlite3.Row]:
         """Its subagents' first, since the agent that waited for them has the last word."""

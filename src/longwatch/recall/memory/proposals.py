@@ -115,8 +115,8 @@ def absorb(db: sqlite3.Connection, memory: Memory, batch: Batch, proposals: obje
 
 
 def may_replace(new: Fact, old: Fact) -> bool:
-    """Without a person's say."""
-    outranked = old.kind == facts.CORRECTION != new.kind
+    """Without a person's say. Only a correction can replace a correction."""
+    outranked = old.kind == facts.CORRECTION and new.kind != facts.CORRECTION
     return new.id != old.id and not old.is_a_persons and not outranked
 
 

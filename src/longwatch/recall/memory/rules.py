@@ -78,6 +78,7 @@ def _of_a_prompt(event: sqlite3.Row) -> Iterator[tuple[str, str, Source]]:
 
 
 def _of_a_list(memory: Memory, call: sqlite3.Row) -> Iterator[tuple[str, str, Source]]:
+    """The agent's to-do list. What the call ticks off is dropped from memory."""
     if call["label"] not in ("TodoWrite", "TaskUpdate"):
         return
     ended = _TASK_ENDED.match(call["text"]) if call["label"] == "TaskUpdate" else None

@@ -158,6 +158,7 @@ def _mark(file: BinaryIO, offset: int) -> str:
 
 
 def _place_summaries(db: sqlite3.Connection) -> None:
+    """Find each summary's session by the record that it names, once every file has been read."""
     if db.execute("SELECT 1 FROM summaries WHERE session IS NULL").fetchone():
         found = db.execute(
             "SELECT min(session), ref FROM events INDEXED BY events_once "

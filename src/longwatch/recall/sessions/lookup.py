@@ -23,6 +23,7 @@ def get(db: sqlite3.Connection, session_id: str) -> sqlite3.Row:
     """By its id, or the beginning of it."""
     start = session_id.encode(errors="replace").decode().strip()
     found: list[sqlite3.Row] = db.execute(
+        # 1114111 is the last character, so this is a test of the beginning that uses the index.
         "SELECT * FROM sessions WHERE session_id BETWEEN ?1 AND ?1 || char(1114111) AND has_events "
         "ORDER BY session_id LIMIT 2",
         [start],
@@ -90,12 +91,11 @@ def opened(db: sqlite3.Connection, session_id: str, ref: str | None, *, whole: b
     row = get(db, session_id)
     if not (ref or whole):
         return as_json(db, row)
-    near = (
-        (event(db, row["id"], ref)["id"], 4, 6)
-        if ref
-        else (ids_of(row["id"])[0], 0, 1 << EVENT_BITS)
-    )
-    return as_json(db, row) | {"events": list(map(event_as_json, around(db, *near)))}
+    if ref:
+        found = around(db, event(db, row["id"], ref)["id"], before=4, after=6)
+    else:
+        found = around(db, ids_of(row["id"])[0], before=0, after=1 << EVENT_BITS)
+    return as_json(db, row) | {"events": list(map(event_as_json, found))}
 
 
 def transcripts(db: sqlite3.Connection, session: int, *, aside: bool) -> list[str]:

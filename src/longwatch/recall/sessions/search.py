@@ -11,6 +11,7 @@ from longwatch.store.fts import Query
 from longwatch.store.sessions_index import EVENT_BITS
 
 # A tool's output holds every word sooner or later, so it must not outrank what was said.
+# The second factor doubles the score of a match in a prompt or a reply. Lower is better.
 _SCORE = "bm25(words, 3, 2, 0.5) * (1 + (bm25(words, 1, 1, 0) < 0))"
 
 

@@ -39,6 +39,7 @@ def having(db: sqlite3.Connection, wanted: Mapping[str, str]) -> Iterator[sqlite
             "id IN (SELECT note FROM facets WHERE name = ? AND value BETWEEN ? AND ? "
             "AND (value = ? OR instr(value, ?) = 1))"
         )
+        # "0" is the character after "/", so the range holds the value and all that nests under it.
         values += [name, form, f"{form}0", form, f"{form}/" if name == "tags" else "\0"]
     columns = "path, title, properties, changed_at"
     return db.execute(
