@@ -104,7 +104,7 @@ services:
 
   flower:
     <<: *longwatch
-    command: celery -A longwatch.workers flower --port=5555 --read_only --max_tasks=1000
+    command: celery -A longwatch.workers flower --port=5555 --read_only --max_tasks=200
     ports: ["127.0.0.1:5555:5555"]
     environment:
       <<: *environment

@@ -49,7 +49,7 @@ def stock(box: Sandbox) -> Iterator[list[int]]:
             for role, queues in QUEUES.items()
         ),
         [*celery, "beat"],
-        [*celery, "flower", "--address=127.0.0.1", f"--port={free_port()}", "--max_tasks=1000"],
+        [*celery, "flower", "--address=127.0.0.1", f"--port={free_port()}", "--max_tasks=200"],
         box.argv("role", "web"),
     ]
     env, nowhere = box.env | {"LONGWATCH_HOME": str(box.home)}, subprocess.DEVNULL

@@ -12,6 +12,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from celery import signals
+from kombu.exceptions import OperationalError
+from redis import RedisError
 
 from longwatch.errors import LongwatchError
 from longwatch.host import processes
@@ -82,5 +84,13 @@ def _detach(name: str, parent: int, output: int, unwanted: list[int]) -> None:
     logging.basicConfig(format="%(message)s", level=logging.WARNING, force=True)
     logging.getLogger("longwatch").setLevel(logging.INFO)
     logging.getLogger("tornado.access").setLevel(logging.ERROR)
-    warnings.filterwarnings("ignore", message=r"\s*(.*superuser privileges|In Celery 5.1)")
+    logging.getLogger().handlers[0].addFilter(_without_noise)
+    warnings.filterwarnings("ignore", message=r"\s*.*superuser privileges")
     signals.setup_logging.connect(lambda **_: None, weak=False)  # or Celery sets up its own
+
+
+def _without_noise(record: logging.LogRecord) -> bool:
+    """A broker that has gone is worth one line, without a traceback or Celery's notice about it."""
+    if record.exc_info and isinstance(record.exc_info[1], (OperationalError, RedisError)):
+        record.exc_info = None
+    return "In Celery 5.1" not in record.getMessage()

@@ -10,8 +10,10 @@ import socket
 from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy.orm import configure_mappers
+from pydantic import BaseModel
 
+from longwatch import overview, pending
+from longwatch.clock import utcnow
 from longwatch.host import files
 from longwatch.remote.broker import FILES, find_redis
 from longwatch.runtime import Runtime
@@ -23,6 +25,7 @@ FLOWER_USER = "longwatch"
 
 # What the roles would otherwise each import for themselves, after the fork.
 _SHARED = (
+    "billiard.pool",
     "celery.app.amqp",
     "celery.app.control",
     "celery.app.events",
@@ -35,6 +38,7 @@ _SHARED = (
     "celery.worker.autoscale",
     "celery.worker.components",
     "celery.worker.consumer",
+    "celery.worker.consumer.delayed_delivery",
     "celery.worker.strategy",
     "kombu.transport.redis",
     "longwatch.workers.scheduler",
@@ -45,8 +49,8 @@ def plan(runtime: Runtime) -> dict[str, Callable[[], None]]:
     """The roles to run, with everything that they have in common loaded."""
     for module in _SHARED:
         importlib.import_module(module)
-    configure_mappers()
     build(runtime).finalize()
+    _warm_up(runtime)
 
     roles = {role: functools.partial(_worker, runtime, role) for role in QUEUES}
     roles["beat"] = functools.partial(_beat, runtime)
@@ -60,6 +64,14 @@ def plan(runtime: Runtime) -> dict[str, Callable[[], None]]:
     if runtime.broker.is_private and runtime.broker.url != FILES:
         roles = {BROKER: functools.partial(_redis, runtime), **roles}
     return dict(roles)
+
+
+def _warm_up(runtime: Runtime) -> None:
+    """SQLAlchemy builds much at the first queries. Built here, it is shared."""
+    overview.status(runtime)
+    with runtime.board.read() as db:
+        pending.without_work(db, utcnow())
+    runtime.board.close()
 
 
 def alone(runtime: Runtime, role: str) -> None:
@@ -117,6 +129,8 @@ def _beat(runtime: Runtime) -> None:
 
 
 def _web(runtime: Runtime, listener: socket.socket) -> None:
+    # The MCP SDK and FastAPI define hundreds of models, of which few are ever used.
+    BaseModel.model_config["defer_build"] = True
     from longwatch.web import server
 
     server.serve(runtime, listener)
@@ -129,6 +143,9 @@ def _bot(runtime: Runtime) -> None:
 
 
 def _flower(runtime: Runtime, password: str) -> None:
+    import click
+    from celery.bin.base import CLIContext
+    from flower.command import flower
     from tornado.ioloop import IOLoop, PeriodicCallback
 
     asyncio.set_event_loop(asyncio.new_event_loop())
@@ -140,9 +157,11 @@ def _flower(runtime: Runtime, password: str) -> None:
         f"--port={runtime.settings.flower.port}",
         f"--basic_auth={FLOWER_USER}:{password}",
         "--read_only",
-        "--max_tasks=1000",
+        "--max_tasks=200",  # the board has the history
         "--enable_events=false",  # the workers already send them
         "--logging=none",
         f"--conf={os.devnull}",
     ]
-    runtime.broker.app.start(["--quiet", "flower", *arguments])
+    # Not through the `celery` command, which would load a whole line editor for its shell.
+    given = CLIContext(runtime.broker.app, no_color=True, workdir=None, quiet=True)
+    flower.main(arguments, parent=click.Context(click.Command("celery"), obj=given))

@@ -90,8 +90,9 @@ class Supervisor:
             self._runtime.broker.folder.mkdir(exist_ok=True)
         self._publish()
         self._log.write("supervisor", "Starting.")
-        gc.collect()
-        gc.freeze()  # or the collector would write to, and so copy, the pages that the roles share
+        # Or the collector would write to, and so copy, the pages that the roles share. So would
+        # filling the holes that a collection leaves, which is why none comes first.
+        gc.freeze()
 
     def _check_start(self, deadline: float, on_ready: Callable[[], None]) -> None:
         late = [role for role in self._roles if not role.heartbeat]

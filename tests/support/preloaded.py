@@ -27,7 +27,6 @@ ROOM = 1 << 16  # bytes, for a fork's environment
 
 # No more than `up` and its roles load for themselves, so that none holds what it would not.
 MODULES = (
-    "billiard.pool",
     "longwatch.cli.main",
     "longwatch.cli.stack",
     "longwatch.workers.control",

@@ -28,7 +28,6 @@ from longwatch.clock import rfc3339, utcnow
 from longwatch.errors import BadInput
 from longwatch.host import files
 from longwatch.host.files import Json
-from longwatch.store import migrations
 
 VERSION = 1
 MANIFEST, ROWS = "manifest.json", "board.jsonl"
@@ -96,6 +95,8 @@ def revision_of(folder: Path) -> str:
 
 def load(connection: Connection, folder: Path) -> None:
     """Replaces Longwatch's tables, within the caller's transaction, and upgrades them."""
+    from longwatch.store import migrations  # Alembic, which no role should carry
+
     for table in reversed(_tables(connection).values()):
         table.drop(connection)
     migrations.upgrade(connection, revision_of(folder))
