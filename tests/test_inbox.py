@@ -3,10 +3,13 @@ import json
 import re
 import shutil
 import signal
+from unittest import mock
 
 import pytest
 
+from longwatch.claude import records
 from longwatch.demo.model import Reply, call
+from longwatch.orchestrator import deliver, keyboard, observe, pane
 from tests.support.rig import refusal, until
 
 PIXEL = (
@@ -246,6 +249,27 @@ def test_a_prompt_that_a_persons_early_escape_put_back_is_not_sent_again(stack, 
     assert stack.answer_to("next") == "OK"
     assert "drop the db" not in model.turns[-1].conversation
     assert stack.message(message).note == "A person interrupted its turn."
+
+
+def test_a_prompt_that_is_taken_just_after_a_look_is_not_thought_withdrawn(stack, model):
+    model.when("slowly", Reply("Here.", after=(gate := model.gate())))
+    stack.until_state("idle")
+    stack.down()  # this process plays the pane worker
+    message, look = stack.tell("slowly"), observe.look
+    with mock.patch.object(keyboard, "press"):  # a CLI that is slow to act on its Enter
+        until(lambda: pane.tend(stack.runtime, deliver.deliver) or "slowly" in stack.screen)
+
+    def look_and_be_overtaken(visit):
+        look(visit)
+        stack.press("Enter")
+        until(lambda: "slowly" in str(list(records.read(stack.runtime.claude.transcript(session)))))
+
+    session = stack.orchestrator["session_id"]
+    with mock.patch.object(observe, "look", look_and_be_overtaken):
+        pane.tend(stack.runtime)
+    gate.set()
+    until(lambda: pane.tend(stack.runtime) or stack.message(message).delivery_id is None)
+    assert stack.message(message).answer == "Here."
 
 
 @pytest.mark.parametrize("renderer", ["fullscreen", "default"])

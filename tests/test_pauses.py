@@ -33,8 +33,6 @@ def probes(model):
     return [request for request in model.requests if "Say OK." in request.latest]
 
 
-# A known defect: on a saturated machine its message is sometimes left delivered, and unanswered.
-@pytest.mark.flaky(reruns=2)
 def test_a_usage_limit_pauses_every_agent_once_until_its_stated_reset(pool, api, telegram):
     del pool.settings["agent"]["env"]["ANTHROPIC_API_KEY"]
     pool.agent_env(CLAUDE_CODE_OAUTH_TOKEN="sk-ant-oat01-made-up")

@@ -61,13 +61,15 @@ def _scene(visit: Visit, delivery: Delivery, *, gone: bool) -> Scene:
     pane = visit.pane
     # With keys still unread, the screen does not show what they will do.
     current = bool(pane and not gone and not pane.in_mode and not pane.has_unread_input())
-    ours = current and visit.screen.holds(delivery.text)
+    was_ours = current and visit.screen.holds(delivery.text)
+    # Again, since that look is older than what the transcript has just said.
+    ours = was_ours and visit.read_screen().holds(delivery.text)
     being_edited = ours and visit.person_within(
         keyboard.READING if delivery.heard else keyboard.TYPING
     )
     return Scene(
         gone=gone,
-        idle_for=None if being_edited else visit.idle_for,
+        idle_for=None if being_edited or ours != was_ours else visit.idle_for,
         box_is_ours=ours and not being_edited,
         box_is_empty=current and visit.screen.is_empty_prompt,
         in_dialog=visit.row.state is State.WAITING,
@@ -80,9 +82,9 @@ def _scene(visit: Visit, delivery: Delivery, *, gone: bool) -> Scene:
 def _act(visit: Visit, delivery: Delivery, turn: Turn, fate: Fate) -> None:
     newly_heard = turn.progress is not Progress.UNSEEN and not delivery.heard
     still_open = fate in (Fate.OPEN, Fate.NEEDS_ENTER)
-    if fate is Fate.NEEDS_ENTER and visit.read_screen().holds(delivery.text):
+    if fate is Fate.NEEDS_ENTER:
         keyboard.submit(visit, delivery)
-    if fate in (Fate.REFUSED, Fate.WITHDRAWN) and visit.read_screen().holds(delivery.text):
+    if fate in (Fate.REFUSED, Fate.WITHDRAWN):
         keyboard.press(visit, "C-c")  # at an idle prompt, one only empties the box
     if newly_heard or not still_open:
         with visit.write() as db:

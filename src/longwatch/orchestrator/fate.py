@@ -61,7 +61,9 @@ def fate_of(turn: Turn, scene: Scene) -> Fate:
 
 def _in_the_box(scene: Scene, *, was_heard: bool) -> Fate:
     if scene.cut_short or was_heard:
-        return Fate.OPEN if scene.idle_for is None else Fate.WITHDRAWN
+        # A loaded CLI records a prompt before it empties the box, or says that it is busy.
+        too_soon = not scene.cut_short and scene.since_acted < SETTLE
+        return Fate.OPEN if scene.idle_for is None or too_soon else Fate.WITHDRAWN
     if scene.enters == 0:
         return Fate.NEEDS_ENTER
     if scene.since_acted < BETWEEN_ENTERS or scene.in_dialog:
