@@ -1,5 +1,6 @@
 """Backups, on both databases and from one to the other."""
 
+import os
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -9,6 +10,8 @@ from sqlalchemy import select, text, update
 
 from longwatch.audit import backup
 from longwatch.clock import utcnow
+from longwatch.recall import indexing
+from longwatch.runs import spending
 from longwatch.store import archive, migrations, tables
 from longwatch.store.activity import Activity
 from tests.support.rig import refusal
@@ -26,6 +29,8 @@ def test_a_backup_comes_back_whole_also_on_the_other_database(runtime, pool, pos
     pool.finished(pool.shell("printf 'é\\n'", key="k"))
     pool.add("later", after=[1], backlog=True)
     pool.tell("hello")
+    with runtime.board.write() as db:
+        spending.add(runtime, db, spending.TICKETS, 7, 0.5)
     [fact] = pool.ask("memory", "list")
     before, file = rows(runtime), pool.ask("backup", pool.root)["path"]
 
@@ -37,15 +42,36 @@ def test_a_backup_comes_back_whole_also_on_the_other_database(runtime, pool, pos
     assert rows(runtime) == before
     assert pool.ask("memory", "list") == [fact]
     assert pool.ask("memory", "verify")["broken"] == []
-    assert pool.add("next") == 3
+    assert pool.add("next") == 4  # whoever filed number 3 must not get this one's result
 
     other = f"sqlite:///{pool.root}/other" if runtime.is_shared else postgres.new_database()
     pool.configure(database_url=other)
+    (pool.paths.worktrees / "ticket-7").mkdir(parents=True)
     pool.ask("restore", file)
     assert rows(pool.runtime) == before
-    assert pool.add("next") == 3
+    assert pool.add("next") == 8
     pool.ask("restore", kept)
     assert pool.ticket(3)["title"] == "after the backup"
+
+
+def test_on_a_blank_machine_the_restored_settings_say_where_the_board_goes(pool):
+    pool.configure(database_url=f"sqlite:///{pool.root}/elsewhere")
+    pool.add("x")
+    file = backup.make(pool.runtime)
+    pool.runtime.board.close()
+    for lost in (pool.paths.config, pool.root / "elsewhere"):
+        lost.unlink()
+    assert pool.ask("restore", file)["files"] == [str(pool.paths.config)]
+    assert pool.ticket(1)["title"] == "x"
+
+
+def test_a_damaged_index_does_not_stand_in_the_way_of_a_restore(runtime, pool):
+    Transcript(pool).says("Never use tabs here.")
+    pool.ask("index")
+    file = backup.make(runtime)
+    indexing.sessions(runtime).path.write_text("rubbish" * 999)
+    assert pool.ask("restore", file)["before"].endswith(".tar.gz")
+    assert pool.ask("search", "tabs", "--in", "sessions")
 
 
 def test_a_backup_among_writers_is_of_one_moment(runtime, pool):
@@ -104,7 +130,10 @@ def test_one_backup_a_day_is_kept(pool, keep):
     pool.runtime.backups.mkdir()
     for day in ("01", "02"):
         (pool.runtime.backups / f"daily-2020-01-{day}-000000.tar.gz").touch()
+    (killed := pool.runtime.backups / ".draft-x").mkdir()
+    os.utime(killed, (0, 0))
     backup.daily(pool.runtime)
     backup.daily(pool.runtime)
-    days = [path.name[6:16] for path in sorted(pool.runtime.backups.iterdir())]
+    assert killed.exists() == (not keep)
+    days = [path.name[6:16] for path in sorted(pool.runtime.backups.glob("daily-*"))]
     assert days == (["2020-01-02", f"{utcnow():%F}"] if keep else ["2020-01-01", "2020-01-02"])

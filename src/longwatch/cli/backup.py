@@ -7,11 +7,9 @@ import typer
 
 from longwatch import runtime
 from longwatch.audit import backup as backups
+from longwatch.audit import restore as restoring
 from longwatch.cli import inputs, output
 from longwatch.cli.output import AsJson
-from longwatch.errors import LongwatchError
-from longwatch.host import locks
-from longwatch.runs import leases
 
 commands = typer.Typer()
 
@@ -29,15 +27,7 @@ def backup(
 @commands.command()
 def restore(file: Path, as_json: AsJson = False) -> None:
     """Bring a backup back. What it replaces is kept."""
-    current = runtime.current()
-    with locks.if_free(current.paths.live / "supervisor.lock") as is_down:
-        if not is_down:
-            raise LongwatchError(f"Longwatch is running; first `{output.command('down --all')}`.")
-        if current.is_shared:
-            with current.board.read() as db:
-                if others := set(leases.living_hosts(db)) - {current.host}:
-                    raise LongwatchError(f"Stop the workers on {', '.join(sorted(others))} first.")
-        done = backups.restore(current, inputs.expanded(file))
+    done = restoring.restore(runtime.current(), inputs.expanded(file))
     if as_json:
         output.emit(done)
         return

@@ -4,8 +4,10 @@ import base64
 import itertools
 import json
 import os
+import shutil
 import tarfile
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, date, datetime
@@ -76,6 +78,14 @@ def reading(path: Path, scratch: Path) -> Iterator[tuple[Path, Json]]:
         yield Path(folder), manifest
 
 
+def remove_leftovers(*folders: Path) -> None:
+    """Of a backup or a restore that was killed."""
+    for found in (found for folder in folders for found in folder.glob(".*")):
+        is_ours = found.name.startswith((".draft-", ".restore-"))
+        if is_ours and time.time() - found.stat().st_mtime > 86400:
+            shutil.rmtree(found, ignore_errors=True)
+
+
 def dump(connection: Connection, folder: Path) -> None:
     """By the schema that is there, which need not be this version's."""
     tables = _tables(connection)
@@ -97,7 +107,12 @@ def load(connection: Connection, folder: Path) -> None:
     """Replaces Longwatch's tables, within the caller's transaction, and upgrades them."""
     from longwatch.store import migrations  # Alembic, which no role should carry
 
-    for table in reversed(_tables(connection).values()):
+    old = _tables(connection)
+    given = {
+        name: connection.scalar(select(func.max(old[name].c.id))) or 0
+        for name in old.keys() & {"tickets", "messages"}
+    }
+    for table in reversed(old.values()):
         table.drop(connection)
     migrations.upgrade(connection, revision_of(folder))
     tables = _tables(connection)
@@ -113,6 +128,21 @@ def load(connection: Connection, folder: Path) -> None:
                 counter = func.pg_get_serial_sequence(name, "id")
                 connection.execute(select(func.setval(counter, func.max(table.c.id))))
     migrations.upgrade(connection)
+    for name, last in given.items():  # callers may still hold these ids
+        count_on(connection, name, last)
+
+
+def count_on(connection: Connection, table: str, last: int) -> None:
+    """Have a table's next id be above this one."""
+    if connection.dialect.name == "postgresql":
+        counter = func.pg_get_serial_sequence(table, "id")
+        if last > (connection.scalar(select(func.pg_sequence_last_value(counter))) or 0):
+            connection.execute(select(func.setval(counter, last)))
+        return
+    run = connection.exec_driver_sql
+    if last > (run("SELECT seq FROM sqlite_sequence WHERE name = ?", (table,)).scalar() or 0):
+        run("DELETE FROM sqlite_sequence WHERE name = ?", (table,))
+        run("INSERT INTO sqlite_sequence VALUES (?, ?)", (table, last))
 
 
 def _tables(connection: Connection) -> dict[str, Table]:

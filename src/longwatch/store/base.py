@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from sqlalchemy import JSON, DateTime, Dialect, Enum, MetaData, Text, TypeDecorator, text
 from sqlalchemy.orm import DeclarativeBase
 
-NEVER_REUSE_IDS = {"sqlite_autoincrement": True}  # for tables whose old rows are deleted
+NEVER_REUSE_IDS = {"sqlite_autoincrement": True}  # for tables whose rows are deleted, or restored
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 

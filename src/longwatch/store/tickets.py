@@ -27,6 +27,7 @@ class Ticket(Table):
         Index(
             "unreported_tickets", "unreported_since", **only_where("unreported_since IS NOT NULL")
         ),
+        NEVER_REUSE_IDS,
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)

@@ -270,6 +270,7 @@ def upgrade() -> None:
         sa.Column("result", sa.Text()),
         sa.Column("body", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_tickets"),
+        sqlite_autoincrement=True,
     )
     op.create_index("findings", "tickets", ["finding"], **only_where("finding IS NOT NULL"))
     op.create_index("one_ticket_per_key", "tickets", ["caller", "key"], unique=True)
