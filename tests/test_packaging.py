@@ -45,7 +45,8 @@ def install(folder, source):
         run(python, "-m", "hatchling", "build", "-t", "sdist", "-d", folder, cwd=checkout)
         run(python, "-m", "pip", "wheel", *OFFLINE, *folder.glob("*.tar.gz"), cwd=folder)
         [target] = folder.glob("*.whl")
-    run(python, "-m", "pip", "install", "--ignore-installed", *OFFLINE, target)
+    bytecode = "--compile" if source == "wheel" else "--no-compile"  # only that one is run
+    run(python, "-m", "pip", "install", "--ignore-installed", bytecode, *OFFLINE, target)
     shutil.rmtree(checkout)
     return venv, site
 

@@ -35,7 +35,8 @@ def doubled(first: timedelta, times: int, *, most: timedelta) -> timedelta:
 
 def wait_for(look: Callable[[], T], seconds: float, *, every: float = 0.02) -> T:
     """Look until the answer is truthy or time runs out, and return the last answer."""
-    deadline = time.monotonic() + seconds
-    while not (answer := look()) and time.monotonic() < deadline:
-        time.sleep(every)
+    began = time.monotonic()
+    while not (answer := look()) and (waited := time.monotonic() - began) < seconds:
+        # Less often as it drags on: looking costs processor time that the awaited work needs.
+        time.sleep(min(max(every, waited / 8), max(every, 0.25)))
     return answer

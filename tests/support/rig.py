@@ -44,8 +44,7 @@ SAMPLES = Path(__file__).parent.parent / "samples"
 
 
 def until(look, seconds=45):
-    # Looking costs the processor time that the awaited work needs.
-    found = wait_for(look, min(1, seconds), every=0.1) or wait_for(look, seconds - 1, every=0.25)
+    found = wait_for(look, seconds, every=0.15)
     assert found, f"still not so after {seconds} s"
     return found
 

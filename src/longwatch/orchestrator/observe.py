@@ -123,7 +123,7 @@ def _read_state(visit: Visit, agent: Process) -> None:
     visit.become(state, _waits_for(report.get("waitingFor"), visit) if waiting else None)
     row.screen = screen.excerpt() if waiting else None
     if state is State.STARTING:
-        visit.look_again(0.03 if said and age < WITNESSES_DUE else 0.3)  # its first hook rings
+        visit.look_again(min(0.3, age.total_seconds() / 10) if said else 0.3)  # its hook rings
     elif visit.events and state != row.hook_state:
         visit.look_again(0.1)  # its file and its screen trail its hooks
     elif row.detail == MENU and visit.since(row.state_since) < WITNESSES_DUE:
