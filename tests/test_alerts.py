@@ -2,7 +2,7 @@ import logging
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import select, update
+from sqlalchemy import select, text, update
 
 from longwatch.alerts import outbox, record
 from longwatch.clock import utcnow
@@ -95,3 +95,18 @@ def test_a_bad_token_is_explained_and_never_shown(rig, telegram, token, words):
     say(rig, record.event, "a", "A.")
     assert words in rig.alerts()[0]["send_error"]
     assert "secret" not in rig.run("alerts").stdout + rig.run("doctor").stdout
+
+
+def test_a_secret_on_the_screen_is_masked_before_it_leaves(pool, telegram):
+    say(pool, record.event, "k", "It asks.", "curl https://me:hunter22@example.org")
+    assert telegram.saying("https://me:[masked]@example.org")
+
+
+def test_an_alert_shows_why_its_first_notice_is_unsent(runtime):
+    with runtime.board.write() as db:
+        record.fault(db, "k", "down")
+        record.recovered(db, "k", "up")
+    with runtime.board.write() as db:
+        db.execute(update(Notice).filter_by(id=1).values(error="no network"))
+        db.execute(text("ANALYZE notices"))  # so that PostgreSQL reads them as they lie
+        assert record.recent(db, 1)[0]["send_error"] == "no network"

@@ -7,6 +7,7 @@ import psutil
 import pytest
 from sqlalchemy import update
 
+from longwatch.clock import utcnow
 from longwatch.config.paths import Paths
 from longwatch.host import files
 from longwatch.runs import dispatch, keeper, leases, records, settle
@@ -94,3 +95,17 @@ def test_only_an_expired_run_is_taken_over_and_its_late_result_is_void(pool, far
     ticket = pool.ticket(1)
     assert (ticket["state"], ticket["summary"]) == ("running", None)
     assert [run["host"] for run in ticket["runs"]] == [far.host, pool.runtime.host]
+
+
+def test_a_host_frozen_in_a_renewal_holds_up_no_other_takeover(pool, far):
+    for host in ("frozen", "lost"):
+        ticket = pool.shell("true")
+        with far.board.write() as db:
+            run = Run(ticket_id=ticket, place=host, host=host, tag=host, profile="sh", priority=0)
+            TICKETS.begin(db, run)
+            db.add(run)
+    expire(far)
+    with far.board.read() as renewing:
+        renewing.execute(update(Run).filter_by(host="frozen").values(lease_until=utcnow()))
+        keeper.close_expired(pool.runtime, KINDS)
+    assert [bool(run.ended_at) for run in pool.runs()] == [False, True]

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from sqlalchemy import update
 
+from longwatch.alerts import record as alerts
 from longwatch.clock import utcnow
 from longwatch.demo.model import Reply, call, report
 from longwatch.errors import BadInput
@@ -318,3 +319,14 @@ def test_the_git_sync_example_never_commits_databases_or_backups_and_stops_on_a_
     pool.shell("echo half done >notes; exit 1")
     pool.drain()
     assert run(pool, "git-sync")["summary"] == "A ticket is at work; not now."
+
+
+def test_removing_a_failing_job_ends_its_alert(pool):
+    (runtime := pool.runtime).jobs_dir.mkdir(exist_ok=True)
+    (file := runtime.jobs_dir / "x.md").write_text("---\nschedule: 0 3 * * *\ncommand: x\n---\n")
+    schedule.queue_due(runtime)
+    with runtime.board.write() as db:
+        alerts.fault(db, "job.failing:x", "It keeps failing.")
+    file.unlink()
+    schedule.queue_due(runtime)
+    assert pool.status()["alerts"] == []

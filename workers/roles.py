@@ -145,7 +145,7 @@ def _bot(runtime: Runtime) -> None:
 def _flower(runtime: Runtime, password: str) -> None:
     import click
     from celery.bin.base import CLIContext
-    from flower.command import flower
+    from flower.command import flower  # type: ignore[import-untyped]
     from tornado.ioloop import IOLoop, PeriodicCallback
 
     asyncio.set_event_loop(asyncio.new_event_loop())

@@ -11,6 +11,7 @@ from longwatch.clock import doubled, utcnow
 from longwatch.host import locks
 from longwatch.remote import telegram
 from longwatch.runtime import Runtime
+from longwatch.scrub import scrub
 from longwatch.store.alerts import Notice
 
 log = logging.getLogger(__name__)
@@ -62,7 +63,7 @@ def _one_message(runtime: Runtime, notices: Sequence[Notice], now: datetime) -> 
     texts: list[str] = []
     for notice in notices:
         late = now - notice.created_at > LATE
-        text = f"({runtime.local_time(notice.created_at)}) {notice.text}" if late else notice.text
+        text = f"({runtime.local_time(notice.created_at)}) " * late + scrub(notice.text)
         while telegram.length(text) > ROOM:
             text = text[: min(ROOM, len(text) * 9 // 10)] + "…"
         if telegram.length("\n\n".join([*texts, text])) > ROOM:

@@ -8,8 +8,8 @@ from sqlalchemy import select
 from longwatch.clock import utcnow
 from longwatch.errors import LongwatchError
 from longwatch.orchestrator import questions
-from longwatch.recall.scrub import scrub
 from longwatch.runtime import Runtime
+from longwatch.scrub import scrub
 from longwatch.store.questions import Question
 from longwatch.store.replies import Reply
 

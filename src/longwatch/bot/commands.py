@@ -14,10 +14,10 @@ from longwatch.config.settings import TELEGRAM
 from longwatch.errands import chat
 from longwatch.errors import BadInput, Unavailable
 from longwatch.orchestrator import brief, inbox, resets, sightings
-from longwatch.recall.scrub import scrub
 from longwatch.remote.broker import TICKETS
 from longwatch.runs import pauses
 from longwatch.runtime import Runtime
+from longwatch.scrub import scrub
 from longwatch.store.replies import Reply
 from longwatch.store.resets import Kind
 from longwatch.store.tickets import TicketState

@@ -11,9 +11,9 @@ from longwatch.host.files import Json
 from longwatch.recall.memory import evidence, facts, feed, folder, projects, proposals
 from longwatch.recall.memory.facts import Fact, Grade, Source
 from longwatch.recall.memory.folder import Memory
-from longwatch.recall.scrub import scrub
 from longwatch.recall.sessions import lookup
 from longwatch.runtime import Runtime
+from longwatch.scrub import scrub
 from longwatch.store.fts import phrase
 
 

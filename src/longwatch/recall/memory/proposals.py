@@ -12,11 +12,11 @@ from longwatch.host.files import Json
 from longwatch.recall.memory import evidence, facts, feed, projects
 from longwatch.recall.memory.facts import Fact, Grade
 from longwatch.recall.memory.folder import Memory
-from longwatch.recall.scrub import scrub
 from longwatch.recall.sessions import lookup
 from longwatch.recall.sessions.reading import number
 from longwatch.recall.text import one_line
 from longwatch.runtime import Runtime
+from longwatch.scrub import scrub
 
 ROOM = 240_000  # characters of events in one pass, about 60,000 tokens
 MOST_PROPOSALS = 60

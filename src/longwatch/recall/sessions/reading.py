@@ -9,8 +9,8 @@ from longwatch.claude import events, lines
 from longwatch.claude.events import Event, Kind
 from longwatch.errors import NotFound
 from longwatch.host.files import Json
-from longwatch.recall.scrub import scrub
 from longwatch.recall.sessions.conventions import CALL_REACH, ECHO, INLINE
+from longwatch.scrub import scrub
 from longwatch.store.sessions_index import EVENT_BITS, ids_of
 
 PAGE = 120  # events

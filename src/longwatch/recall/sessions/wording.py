@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from longwatch.claude.events import Event, Kind
-from longwatch.recall.scrub import scrub
+from longwatch.scrub import scrub
 
 SPOKEN_LIMIT = 1_000_000  # characters
 TOOL_HEAD, TOOL_TAIL = 1500, 500  # a command's verdict is at its end

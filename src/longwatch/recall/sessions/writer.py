@@ -9,12 +9,12 @@ from longwatch.claude import events
 from longwatch.claude.events import Event, Kind
 from longwatch.claude.lines import Line, Record
 from longwatch.clock import rfc3339
-from longwatch.recall.scrub import scrub
 from longwatch.recall.sessions import wording
 from longwatch.recall.sessions.conventions import CALL_REACH, ECHO, INLINE
 from longwatch.recall.sessions.spans import Span
 from longwatch.recall.sessions.usage import Usage
 from longwatch.recall.sessions.words import Words
+from longwatch.scrub import scrub
 from longwatch.store.sessions_index import ids_of
 
 # An event's session, ref and part; its file and offset; its time and its agent.

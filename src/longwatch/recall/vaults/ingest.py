@@ -13,9 +13,9 @@ from longwatch.clock import rfc3339
 from longwatch.config.text import decode_anyhow
 from longwatch.errors import LongwatchError
 from longwatch.recall.progress import Progress
-from longwatch.recall.scrub import scrub
 from longwatch.recall.vaults.note import Note, facet, folded, stem_of
 from longwatch.recall.vaults.places import Vault
+from longwatch.scrub import scrub
 from longwatch.store import fts
 
 NOTE_LIMIT = 10 << 20

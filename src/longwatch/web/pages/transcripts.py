@@ -9,9 +9,9 @@ from fastapi import APIRouter, Query, Request, Response
 
 from longwatch.host.files import Json
 from longwatch.recall import indexing
-from longwatch.recall.scrub import scrub
 from longwatch.recall.sessions import lookup, reading
 from longwatch.recall.sessions.conventions import INLINE
+from longwatch.scrub import scrub
 from longwatch.store.sessions_index import EVENT_BITS
 from longwatch.web.pages import views
 from longwatch.web.requests import Current
