@@ -50,8 +50,11 @@ class Invocation:
         model: str | None,
         budget_usd: float | None,
     ) -> list[str]:
+        # In a file: they hold the project's facts, and any user can read a command line.
+        files.write(told := self.settings_file.with_name("instructions.md"), instructions)
         return [
-            *self._command(instructions, {"permissions": {"allow": list(allow)}}),
+            *self._command({"permissions": {"allow": list(allow)}}),
+            *("--append-system-prompt-file", str(told)),
             *(("--model", model) if model else ()),
             *(
                 ("--max-budget-usd", f"{max(budget_usd, 0.0001):.4f}")
@@ -65,10 +68,10 @@ class Invocation:
     def probe(self, model: str | None) -> list[str]:
         """The least that shows whether the model answers: no tools, hooks or transcript."""
         return [
-            *self._command("Reply in one word.", {"disableAllHooks": True}),
+            *self._command({"disableAllHooks": True}),
             *(("--model", model) if model else ()),
             *("--tools", "", "--strict-mcp-config", "--no-session-persistence"),
-            *("--system-prompt", "You are a connection test.", *_STREAM),
+            *("--system-prompt", "You are a connection test. Reply in one word.", *_STREAM),
         ]
 
     def interactive(
@@ -86,13 +89,14 @@ class Invocation:
         chained = {"type": "command", "command": shlex.join([*hook, theirs.get("command", "")])}
         ours = _overlay({"hooks": hooks, "statusLine": theirs | chained}, extra)
         return [
-            *self._command(instructions, ours),
+            *self._command(ours),
+            *("--append-system-prompt", instructions),
             # Left alone, it compacts at 400k of a 1M window, far below our thresholds.
             *("--autocompact", "1m") * is_recent,
             *("--resume" if resume else "--session-id", session_id),
         ]
 
-    def _command(self, instructions: str, extra: Json) -> list[str]:
+    def _command(self, extra: Json) -> list[str]:
         profile = self.settings.profiles[self.profile_name]
         read_only = self.profile_name == "readonly"
         autonomy = "edit" if read_only else self.settings.agent.autonomy
@@ -119,7 +123,6 @@ class Invocation:
             *(("--mcp-config", str(servers)) if self.server else ()),
             *profile.args,
             *("--permission-mode", mode, "--settings", str(self.settings_file)),
-            *("--append-system-prompt", instructions),
         ]
 
     def _telegram_plugins(self) -> list[str]:

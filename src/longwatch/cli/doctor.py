@@ -71,3 +71,5 @@ def _examine() -> Iterator[Finding]:
                 yield Finding(name, "ok", detail)
         except LongwatchError as error:
             yield Finding(name, "warning" if isinstance(error, Caution) else "failed", str(error))
+        except Exception as error:  # the other checks are still worth having
+            yield Finding(name, "failed", current.explain(error) or repr(error))

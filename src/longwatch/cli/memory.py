@@ -149,6 +149,7 @@ def _place(project: str | None) -> Path:
 def _opted_in(project: str | None) -> Path:
     current, place = runtime.current(), _place(project)
     if place not in projects.enabled(current):
+        _person()
         projects.enable(current, place)
     progress.complain(progress.shown(lambda shown: indexing.run(current, shown)))
     return place

@@ -38,3 +38,8 @@ def _as_marked(raw: bytes) -> str:
 
 def _unix(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def encodable(text: str) -> str:
+    """JSON and command lines can carry half a surrogate pair, which UTF-8 cannot."""
+    return text.encode(errors="replace").decode()

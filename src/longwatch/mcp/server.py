@@ -13,6 +13,7 @@ from mcp.types import ToolAnnotations
 
 from longwatch.claude.invocation import SERVER
 from longwatch.config.load import suggest
+from longwatch.config.text import encodable
 from longwatch.mcp.board import Board
 from longwatch.mcp.recall import Recall
 from longwatch.recall import access
@@ -79,6 +80,6 @@ def _answering(runtime: Runtime, tool: Callable[..., object]) -> Callable[..., s
             if sentence := runtime.explain(error):
                 raise ToolError(sentence) from None
             raise
-        return said.encode(errors="replace").decode()
+        return encodable(said)
 
     return answer

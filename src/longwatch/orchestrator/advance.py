@@ -64,7 +64,9 @@ def serve_hook(visit: Visit, reset: Reset | None) -> None:
             db.add(reset)
             reset.brief_nonce, reset.tried_at = nonce, visit.now
             reset.brief_start = files.size(visit.transcript)
-    files.write_json(visit.runtime.paths.live / "brief.json", {"for": asks[-1], "text": text})
+    files.write_json(
+        visit.runtime.paths.live / "brief.json", {"version": 1, "for": asks[-1], "text": text}
+    )
 
 
 def _position(visit: Visit, reset: Reset, too_full: bool) -> Position:

@@ -1,6 +1,7 @@
 """Messages for the orchestrator: accepting, listing, retrying and dropping them."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from sqlalchemy import and_, func, or_, select
 from sqlalchemy.orm import Session
@@ -63,6 +64,10 @@ def ask_to_continue(db: Session, why: str) -> None:
     asked = and_(DUE, Message.caller == OURSELVES, Message.text.endswith(CONTINUE))
     if not db.scalar(select(Message.id).where(begun | asked).limit(1)):
         post(db, f"{why} {CONTINUE}", urgent=True)
+
+
+def waiting_since(db: Session) -> datetime | None:
+    return db.scalar(select(func.min(Message.created_at)).where(DUE))
 
 
 def get(db: Session, message_id: int) -> Message:

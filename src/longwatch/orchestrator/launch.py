@@ -123,7 +123,7 @@ def _prepare(runtime: Runtime, name: str, session_id: str, *, resume: bool) -> l
     for unused in live.glob("launch-*.json"):
         unused.unlink(missing_ok=True)
     file = live / f"launch-{runtime.paths.identity}-{name}.json"
-    files.write_json(file, {"argv": argv, "env": env, "cwd": str(runtime.workdir)})
+    files.write_json(file, {"version": 1, "argv": argv, "env": env, "cwd": str(runtime.workdir)})
     return scripts.command("host/launcher.py", file)
 
 

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from longwatch.clock import utcnow
 from longwatch.config.load import suggest
+from longwatch.config.text import encodable
 from longwatch.errors import BadInput, LongwatchError, NotFound
 from longwatch.host.files import Json
 from longwatch.recall import hits, indexing
@@ -54,7 +55,7 @@ class Finder:
         self, path: str, name: str | None, *, depth: int, edge: str | None, limit: int
     ) -> Json:
         """A note with its neighbours. ``path`` may be written as a link would be."""
-        wanted = path.encode(errors="replace").decode().strip().strip("[]")
+        wanted = encodable(path).strip().strip("[]")
         look = functools.partial(_note, wanted=wanted, depth=depth, edge=edge, limit=limit)
         unwritten = None
         for found in filter(None, self._ask_vaults(look, name)):
@@ -66,7 +67,7 @@ class Finder:
         return unwritten
 
     def having(self, wanted: Mapping[str, str], limit: int) -> Json:
-        given = {folded(k): v.encode(errors="replace").decode() for k, v in wanted.items()}
+        given = {folded(k): encodable(v) for k, v in wanted.items()}
         found, total = list[Json](), 0
         for vault, rows in self._ask_vaults(lambda db, one: (one, [*lookup.having(db, given)])):
             found += [lookup.heading(vault, row) for row in rows[: limit - len(found)]]

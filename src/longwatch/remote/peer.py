@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from longwatch.config.settings import Peer
-from longwatch.config.text import read_text
+from longwatch.config.text import encodable, read_text
 from longwatch.errors import BadInput, LongwatchError, Unavailable
 from longwatch.host.files import Json, parse_json
 from longwatch.remote.web import shown
@@ -62,4 +62,4 @@ def call(
 
 
 def _sendable(value: Any) -> Any:
-    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+    return encodable(value) if isinstance(value, str) else value

@@ -10,7 +10,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from longwatch.config.settings import Telegram
-from longwatch.config.text import read_text
+from longwatch.config.text import encodable, read_text
 from longwatch.errors import LongwatchError
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Contested(NotSent):
 
 def split(text: str) -> list[str]:
     """Into messages, at a line's end or a word's where there is one."""
-    parts, text = [], text.encode(errors="replace").decode()
+    parts, text = [], encodable(text)
     while length(text) > LIMIT:
         fits = text.encode("utf-16-le")[: 2 * LIMIT].decode("utf-16-le", errors="ignore")
         ends = (fits.rfind(gap, len(fits) // 2) + 1 for gap in ("\n", " "))

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sized
 from dataclasses import dataclass
 
+from longwatch.config.text import encodable
 from longwatch.errors import BadInput
 
 TOKENIZER = "tokenize='porter unicode61 remove_diacritics 2'"
@@ -53,7 +54,7 @@ class Query:
 
     @classmethod
     def parse(cls, typed: str) -> "Query":
-        typed = unicodedata.normalize("NFC", typed.encode(errors="replace").decode())
+        typed = unicodedata.normalize("NFC", encodable(typed))
         if not typed.strip():
             raise BadInput("The search is empty; give some words.")
         pieces = _PIECE.findall(typed.replace("\0", " "))
@@ -110,7 +111,7 @@ class Query:
 
 
 def phrase(text: str) -> str:
-    return _quoted(unicodedata.normalize("NFC", text.encode(errors="replace").decode()))
+    return _quoted(unicodedata.normalize("NFC", encodable(text)))
 
 
 def _term(word: str) -> str:

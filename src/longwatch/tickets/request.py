@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
 
 from longwatch.config.load import in_words, main_problem, suggest
 from longwatch.config.settings import TELEGRAM, Project
+from longwatch.config.text import encodable
 from longwatch.errors import BadInput, Forbidden, TooLarge
 from longwatch.host.git import repository_of
 from longwatch.runtime import Runtime
@@ -176,7 +177,7 @@ class Drafter:
 def _encodable(value: object) -> object:
     if isinstance(value, list):
         return [_encodable(one) if isinstance(one, str) else one for one in value]
-    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+    return encodable(value) if isinstance(value, str) else value
 
 
 def _resolve(named: str | None, default: Path) -> Path:

@@ -7,14 +7,12 @@ from dataclasses import dataclass
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
-from sqlalchemy import func, select
 
 from longwatch import overview
 from longwatch.beat_schedule import SCHEDULE
 from longwatch.clock import utcnow
 from longwatch.orchestrator import inbox
 from longwatch.runtime import Runtime
-from longwatch.store.inbox import Message
 
 
 def render(runtime: Runtime) -> bytes:
@@ -29,7 +27,7 @@ class _Readings(Collector):
         runtime, state = self.runtime, overview.status(self.runtime)
         seen, today = state["orchestrator"], state["today"]
         with runtime.board.read() as db:
-            oldest = db.scalar(select(func.min(Message.created_at)).where(inbox.DUE))
+            oldest = inbox.waiting_since(db)
         tokens, window = seen["context_tokens"], seen["context_window"]
         fill = tokens / window if tokens is not None and window else None
         headroom = runtime.memory.read().available - runtime.settings.pressure.reserve

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from longwatch.clock import utcnow
 from longwatch.config.load import suggest
+from longwatch.config.text import encodable
 from longwatch.errors import BadInput
 from longwatch.host.files import Json
 from longwatch.recall.memory import evidence, facts, feed, folder, projects, proposals
@@ -142,7 +143,7 @@ def _known(kind: str) -> str:
 
 
 def _storable(text: str) -> str:
-    if not (text := facts.flat(scrub(text.encode(errors="replace").decode()))):
+    if not (text := facts.flat(scrub(encodable(text)))):
         raise BadInput("The fact is empty; give a sentence.")
     if len(text) > facts.TEXT_LIMIT:
         raise BadInput(f"The fact is over {facts.TEXT_LIMIT:,} characters; put it in a note.")

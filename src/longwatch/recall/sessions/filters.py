@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from pathlib import Path
 
 from longwatch.clock import rfc3339, utcnow
+from longwatch.config.text import encodable
 from longwatch.config.units import parse_duration
 from longwatch.errors import BadInput
 from longwatch.runtime import Runtime
@@ -28,7 +29,7 @@ class Filter:
         elif project and project.startswith((".", "~/")):
             project = os.path.realpath(os.path.expanduser(project.replace("\0", "")))  # noqa: PTH111
         return cls(
-            project and project.encode(errors="replace").decode(),
+            project and encodable(project),
             _moment(since, runtime.zone, ends=False) if since else None,
             _moment(until, runtime.zone, ends=True) if until else None,
         )

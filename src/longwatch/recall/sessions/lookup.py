@@ -4,6 +4,7 @@ import sqlite3
 from pathlib import Path
 
 from longwatch.claude.events import CUSTOM_TITLE, EDITING_TOOLS
+from longwatch.config.text import encodable
 from longwatch.errors import BadInput, NotFound
 from longwatch.host.files import Json
 from longwatch.recall.sessions.conventions import ECHO
@@ -21,7 +22,7 @@ _HEADINGS = (
 
 def get(db: sqlite3.Connection, session_id: str) -> sqlite3.Row:
     """By its id, or the beginning of it."""
-    start = session_id.encode(errors="replace").decode().strip()
+    start = encodable(session_id).strip()
     found: list[sqlite3.Row] = db.execute(
         # 1114111 is the last character, so this is a test of the beginning that uses the index.
         "SELECT * FROM sessions WHERE session_id BETWEEN ?1 AND ?1 || char(1114111) AND has_events "
@@ -145,7 +146,7 @@ def event(db: sqlite3.Connection, session: int, ref: str) -> sqlite3.Row:
     found: sqlite3.Row | None = db.execute(
         "SELECT * FROM events WHERE session = ?1 AND ref BETWEEN ?2 AND ?2 || char(1114111) "
         "ORDER BY ref, part",
-        (session, ref.encode(errors="replace").decode()),
+        (session, encodable(ref)),
     ).fetchone()
     if not found:
         raise NotFound(f"That session has no event {ref!r}; leave it out to see the session.")

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from fastapi import Header, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError
 
-from longwatch.config.load import in_words, suggest
+from longwatch.config.load import in_words, main_problem, suggest
 from longwatch.errors import BadInput
 from longwatch.host.files import Json
 from longwatch.store.board import LARGEST_ID
@@ -128,7 +128,7 @@ def parse(model: type[B], fields: Json) -> B:
     try:
         return model.model_validate({k: v for k, v in fields.items() if v is not None})
     except ValidationError as error:
-        problem = max(error.errors(), key=lambda found: found["type"] == "extra_forbidden")
+        problem = main_problem(error)
         name = str(next(iter(problem["loc"]), "A field"))[:100]
         if problem["type"] == "extra_forbidden":
             raise BadInput(
