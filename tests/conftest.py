@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -35,7 +36,16 @@ def _environment_from_nothing(tmp_path_factory):
     path = os.environ["PATH"]
     os.environ.clear()
     home = tmp_path_factory.mktemp("home")
-    os.environ.update(PATH=path, HOME=str(home), CLAUDE_CONFIG_DIR=str(home), LANG="C.UTF-8")
+    # At each start the CLI asks these about the desktop and its own package, which takes a while.
+    mute = tmp_path_factory.mktemp("mute")
+    for program in ("dpkg", "gsettings", "xdg-mime"):
+        (mute / program).symlink_to(shutil.which("false", path=path))
+    os.environ.update(
+        PATH=f"{mute}{os.pathsep}{path}",
+        HOME=str(home),
+        CLAUDE_CONFIG_DIR=str(home),
+        LANG="C.UTF-8",
+    )
 
 
 @pytest.fixture
@@ -50,8 +60,11 @@ def rig(request, model):
     """An installation that is not yet running."""
     rig = Rig(Path(tempfile.mkdtemp(prefix="lw-")).resolve(), model.url)
     if request.config.getoption("--postgres"):
-        rig.configure(database_url=request.getfixturevalue("postgres").new_database())
+        rig.configure(database_url=request.getfixturevalue("postgres").new_board())
+    failures = request.session.testsfailed
     yield rig
+    if request.session.testsfailed > failures:
+        rig.describe()
     rig.tear_down()
 
 
@@ -99,5 +112,5 @@ def postgres():
 def runtime(request, pool) -> Runtime:
     """A board with no stack, on each database."""
     if request.param == "postgresql":
-        pool.configure(database_url=request.getfixturevalue("postgres").new_database())
+        pool.configure(database_url=request.getfixturevalue("postgres").new_board())
     return pool.runtime

@@ -21,7 +21,7 @@ WAITS = "echo $$ >pid-$LONGWATCH_TICKET_ID; echo begun; exec sleep 60"
 
 @pytest.fixture
 def far(pool, postgres):
-    pool.configure(database_url=postgres.new_database(), tickets={"max_running": 1})
+    pool.configure(database_url=postgres.new_board(), tickets={"max_running": 1})
     (paths := Paths.inside(pool.root / "far")).create()
     yield (runtime := replace(pool.runtime, paths=paths))
     runtime.board.close()

@@ -56,7 +56,7 @@ def contents(site):
     return {
         path.relative_to(site): (path.lstat().st_mode, path.is_file() and path.read_bytes())
         for path in site.rglob("*")
-        if path.suffix != ".pyc" and path.name not in ("RECORD", "direct_url.json")
+        if "__pycache__" not in path.parts and path.name not in ("RECORD", "direct_url.json")
     }
 
 

@@ -1,13 +1,17 @@
 """A throwaway PostgreSQL on a Unix socket."""
 
+import functools
 import os
 import shutil
 import subprocess
 import tempfile
 import uuid
+from contextlib import closing
 from pathlib import Path
 
 import psycopg
+
+from longwatch.store.board import Board
 
 
 class Postgres:
@@ -44,11 +48,21 @@ class Postgres:
         self.crash()
         shutil.rmtree(self.folder)
 
-    def new_database(self):
-        name = f"board_{uuid.uuid4().hex}"
+    def new_board(self):
+        """A copy of one that was migrated once."""
+        return self.new_database(template=self._template)
+
+    @functools.cached_property
+    def _template(self):
+        with closing(Board(self.new_database("migrated"), self.folder, self.folder)) as board:
+            board.open()
+        return "migrated"
+
+    def new_database(self, name=None, template="template1"):
+        name = name or f"board_{uuid.uuid4().hex}"
         where = {"host": str(self.folder), "user": "test", "dbname": "postgres"}
         with psycopg.connect(**where, autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return f"postgresql://test@/{name}?host={self._address or self.folder}"
 
     def _run(self, program, *args):

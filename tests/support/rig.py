@@ -353,13 +353,14 @@ class Rig(Sandbox):
         """All that runs in this sandbox."""
         return processes.tagged("HOME", self.env["HOME"])
 
-    def tear_down(self):
-        log = self.log
-        print(log[-3000:])
+    def describe(self):
+        print(self.log[-3000:])
         with contextlib.suppress(Exception):
             print(self.orchestrator)
             print(screen.read(self.tmux("capture-pane", "-p", timeout=1)).excerpt())
-        stack = overview.Stack.running(self.paths)
+
+    def tear_down(self):
+        log, stack = self.log, overview.Stack.running(self.paths)
         ours = [stack.process, *stack.process.descendants()] if stack else []
         while ours := [process for process in (*ours, *self.processes()) if process.alive]:
             processes.end(ours, grace=0)
@@ -367,7 +368,7 @@ class Rig(Sandbox):
             self.runtime.board.close()
         shutil.rmtree(self.paths.socket("tmux.sock").parent, ignore_errors=True)
         shutil.rmtree(self.root, ignore_errors=True)
-        assert self.expects_tracebacks or "Traceback" not in log
+        assert self.expects_tracebacks or "Traceback" not in log, log
 
 
 class Terminal:
