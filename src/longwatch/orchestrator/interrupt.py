@@ -16,8 +16,8 @@ def is_possible(visit: Visit) -> bool:
         return False
     if visit.person_within(keyboard.READING if in_dialog or pane.in_mode else keyboard.TYPING):
         return False
-    if visit.tail.has_last_word and not visit.tail.awaits_work and not in_dialog:
-        return False  # the turn is over, and the state has yet to follow
+    if _has_just_ended(visit):
+        return False
     # Before the first reply, Escape puts the prompt back in the box. Ours we can take out again,
     # but a person's would stay there as a draft.
     with visit.runtime.board.read() as db:
@@ -29,7 +29,8 @@ def prepare(visit: Visit, db: Session, why: str, *, blame: bool) -> None:
     """Commit this before the interruption, or it would be taken for a person's."""
     if (question := questions.on_screen(db)) and not question.declined_at:
         question.declined_at = visit.now
-    if not mark_deliveries(db, why, blame=blame) and visit.row.state in (State.BUSY, State.WAITING):
+    in_a_turn = visit.row.state in (State.BUSY, State.WAITING) and not _has_just_ended(visit)
+    if not mark_deliveries(db, why, blame=blame) and in_a_turn:
         inbox.ask_to_continue(db, why)
 
 
@@ -45,3 +46,9 @@ def escape(visit: Visit) -> None:
     if visit.pane and visit.pane.in_mode:
         visit.runtime.tmux.leave_mode(visit.pane)
     keyboard.press(visit, "Escape")
+
+
+def _has_just_ended(visit: Visit) -> bool:
+    """By the transcript, which is read later than the state."""
+    is_over = visit.tail.has_last_word and not visit.tail.awaits_work
+    return is_over and visit.row.state is not State.WAITING
