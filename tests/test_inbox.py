@@ -58,7 +58,7 @@ def test_the_answer_is_the_last_word_of_the_turn(stack, model):
 
 
 def test_534_waiting_messages_arrive_once_each_in_order_in_few_turns(rig, model):
-    ids = [rig.tell(f"note <{number}> " + "and more " * (number % 40)) for number in range(534)]
+    ids = rig.tell_all(f"note <{number}> " + "and more " * (number % 40) for number in range(534))
     rig.up().until_message(ids[-1], seconds=90)
     assert rig.status()["inbox"]["answered"] == 534
     arrived = [int(n) for turn in model.turns for n in re.findall(r"note <(\d+)>", turn.latest)]

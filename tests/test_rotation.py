@@ -6,9 +6,12 @@ import psutil
 import pytest
 from sqlalchemy import delete, update
 
+from longwatch.claude.transcript import Tail
 from longwatch.clock import utcnow
 from longwatch.demo.model import Reply
-from longwatch.orchestrator import resets, rotation
+from longwatch.orchestrator import inbox, interrupt, resets, rotation
+from longwatch.orchestrator.visit import Visit
+from longwatch.store.orchestrator import Orchestrator, State
 from longwatch.store.resets import Kind, Reset
 from longwatch.store.schedule import Slot
 from tests.support.rig import alive, until
@@ -38,7 +41,7 @@ def test_rotation_with_500_messages_waiting_gives_the_brief_first(stack, model):
     stack.answer_to("the secret word is plum")
     rotate(stack)
     until(lambda: "hand-off" in model.story)
-    ids = [stack.tell(f"note <{number}>") for number in range(500)]
+    ids = stack.tell_all(f"note <{number}>" for number in range(500))
     gate.set()
 
     stack.until_message(ids[-1], seconds=90)
@@ -56,6 +59,15 @@ def test_rotation_with_500_messages_waiting_gives_the_brief_first(stack, model):
     assert not alive(before["pid"])
     assert stack.orchestrator["session_id"] != before["session_id"]
     assert stack.alerts() == []
+
+
+def test_a_turn_that_has_just_ended_is_not_taken_up_again(rig):
+    with rig.runtime.board.write() as db:
+        for ended, asked in ((True, 0), (False, 1)):
+            visit = Visit(rig.runtime, Orchestrator(state=State.BUSY), [])
+            visit.tail = Tail(has_last_word=ended)
+            interrupt.prepare(visit, db, "You were replaced.", blame=False)
+            assert inbox.counts(db)["pending"] == asked
 
 
 def test_killing_longwatch_at_each_step_of_a_rotation_ends_in_one_briefed_orchestrator(rig, model):

@@ -12,6 +12,7 @@ import pytest
 
 from longwatch.demo.model import report
 from longwatch.demo.sandbox import free_port
+from longwatch.workers.log import Log
 from tests.support.rig import alive, refusal, until
 
 ONLY_CELERY = """
@@ -115,12 +116,15 @@ def test_a_role_that_lives_on_without_working_is_replaced(pool, role):
 
 def test_the_log_is_rotated(pool):
     pool.configure(supervisor={"log_bytes": 1000})
-    ids = [pool.shell("true") for _ in range(60)]
-    pool.up().finished(ids[-1])
+    log = Log(pool.runtime, echo=False)
+    for number in range(200):
+        log.write("pane", f"Line {number}.")
+    pool.up().finished(pool.shell("true"))
     sizes = [path.stat().st_size for path in pool.paths.log.parent.iterdir()]
     assert len(sizes) == 5
     assert max(sizes) <= 1000
-    assert "Ticket 60 started" in pool.run("logs", "tickets").stdout
+    assert "Ticket 1 started" in pool.run("logs", "tickets").stdout
+    assert "Line 199." in pool.run("logs", "pane").stdout
 
 
 def test_flower_needs_the_password_and_shows_the_running_ticket(pool):

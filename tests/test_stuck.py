@@ -28,7 +28,7 @@ def test_a_question_with_500_messages_behind_it_alerts_is_declined_and_they_drai
     model.when("choose", ASKS)
     first = rig.up().tell("choose")
     rig.until_state("waiting")
-    ids = [rig.tell(f"note <{number}>") for number in range(500)]
+    ids = rig.tell_all(f"note <{number}>" for number in range(500))
 
     rig.until_message(ids[-1], seconds=90)
     assert rig.message(first).state == "answered"

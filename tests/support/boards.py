@@ -6,7 +6,10 @@ import os
 import tempfile
 from pathlib import Path
 
+from longwatch.beat_schedule import SCHEDULE
+from longwatch.clock import utcnow
 from longwatch.store.board import Board
+from longwatch.workers.scheduler import claim_due
 
 
 def provide(path):
@@ -24,5 +27,7 @@ def _migrated():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "board")
         with contextlib.closing(Board(None, path, path.parent)) as board:
-            board.open()
+            # As if the rare sweeps had just run. Their own tests call them.
+            rare = {name: one["schedule"] for name, one in SCHEDULE.items() if one["schedule"] > 60}
+            claim_due(board, rare, utcnow())
         return path.read_bytes()

@@ -30,8 +30,10 @@ from longwatch.demo.sandbox import Sandbox
 from longwatch.host import processes
 from longwatch.host.processes import Process
 from longwatch.orchestrator import inbox, resets
+from longwatch.remote.broker import PANE
 from longwatch.runs import dispatch, records, settle
 from longwatch.store.activity import Activity
+from longwatch.store.inbox import Message
 from longwatch.store.runs import Run
 from longwatch.tickets import detail, filing
 from longwatch.work import KINDS
@@ -272,6 +274,13 @@ class Rig(Sandbox):
 
     def tell(self, text, **options):
         return inbox.submit(self.runtime, text, caller="cli", **options).id
+
+    def tell_all(self, texts):
+        """In one transaction, which is many times quicker."""
+        with self.runtime.board.write() as db:
+            db.add_all(messages := [Message(text=text, caller="cli") for text in texts])
+        self.runtime.broker.wake("inbox.deliver", PANE)
+        return [message.id for message in messages]
 
     def message(self, message_id):
         with self.runtime.board.read() as db:

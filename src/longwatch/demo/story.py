@@ -185,7 +185,7 @@ def _if_idle(box: Sandbox, other_than: int | None = None) -> Json | None:
 
 
 def _until(look: Callable[[], T | None], what: str) -> T:
-    if found := wait_for(look, 90, every=0.05):
+    if found := wait_for(look, 90, every=0.1):
         return found
     raise LongwatchError(f"The demo gave up waiting for {what}; please report this.")
 
