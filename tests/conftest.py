@@ -59,7 +59,7 @@ def model():
 def rig(request, model):
     """An installation that is not yet running."""
     rig = Rig(Path(tempfile.mkdtemp(prefix="lw-")).resolve(), model.url)
-    if request.config.getoption("--postgres"):
+    if request.config.getoption("--postgres") and not request.node.get_closest_marker("sqlite"):
         rig.configure(database_url=request.getfixturevalue("postgres").new_board())
     failures = request.session.testsfailed
     yield rig

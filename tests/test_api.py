@@ -45,7 +45,8 @@ def test_every_route_but_healthz_needs_a_living_token(pool, site):
     assert paths[TICKETS]["post"]["requestBody"]
     assert "exists" in refusal(pool.run("token", "add", "shop", "--scope", "read"), 2)
     assert pool.ask("token", "list")[0]["used_at"]
-    assert secret.encode() not in pool.paths.board.read_bytes()
+    with pool.runtime.board.read() as db:
+        assert secret not in str(db.execute(text("SELECT * FROM tokens")).one())
     routes = [(verb, path.format_map(One())) for path in paths for verb in paths[path]]
     assert len(routes) > 14
     with httpx.Client(base_url=site.url) as web:
@@ -61,6 +62,7 @@ def test_every_route_but_healthz_needs_a_living_token(pool, site):
         assert web.head("/healthz").status_code == 200
 
 
+@pytest.mark.sqlite
 def test_a_board_that_takes_no_writes_can_still_be_read(pool, site):
     with client(pool, "read") as web:
         with pool.runtime.board.write() as db:

@@ -85,6 +85,7 @@ def test_a_backup_among_writers_is_of_one_moment(runtime, pool):
         assert lines.count('["tickets"') == lines.count('"ticket.added"')
 
 
+@pytest.mark.sqlite
 def test_a_bad_or_newer_backup_changes_nothing_and_a_damaged_board_is_kept(pool):
     pool.add("x")
     good, before = backup.make(pool.runtime), pool.paths.board.read_bytes()

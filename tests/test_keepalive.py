@@ -108,6 +108,7 @@ def test_a_running_orchestrator_is_adopted(stack):
     assert stack.alerts() == []
 
 
+@pytest.mark.sqlite
 def test_it_is_adopted_even_by_a_new_board(stack):
     before = stack.orchestrator
     stack.down()

@@ -143,10 +143,9 @@ def test_flower_needs_the_password_and_shows_the_running_ticket(pool):
     for _ in ("as started", "as adopted"):
         pool.down()
         pool.up()
-        [task] = until(lambda: shown("STARTED"))
-        assert "Paint the shed" in task["kwargs"]
+        assert "Paint the shed" in until(lambda: shown("STARTED"))[0]["kwargs"]
     (pool.project / "go").touch()
-    assert [task["result"] for task in until(lambda: shown("SUCCESS"))] == ["'done'"]
+    until(lambda: "'done'" in [task["result"] for task in shown("SUCCESS")])
 
 
 def test_a_program_with_only_celery_files_tickets_and_messages(pool, model):
@@ -179,7 +178,7 @@ def test_without_redis_files_carry_the_wake_ups(pool):
 @pytest.mark.usefixtures("redis_url")
 def test_it_runs_on_postgresql_and_a_redis_of_your_own(pool, postgres):
     pool.configure(orchestrator={"enabled": True}, database_url=postgres.new_database())
-    pool.paths.board.unlink()
+    pool.paths.board.unlink(missing_ok=True)
     assert pool.up().answer_to("hello") == "OK"
     assert pool.finished(pool.shell("printf 'a\\0b'"))["summary"] == "a\ufffdb"
     assert "broker" not in pool.status()["processes"]

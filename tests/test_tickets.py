@@ -21,7 +21,8 @@ def run_of(rig):
 
 def runner_of(rig):
     ours = processes.tagged(TAG, run_of(rig).tag)
-    return next(p for p in ours if "runner.py" in " ".join(psutil.Process(p.pid).cmdline()))
+    found = [p for p in ours if "runner.py" in " ".join(psutil.Process(p.pid).cmdline())]
+    return min(found, key=lambda p: len(p.descendants()))  # and not its guard
 
 
 def test_with_default_settings_a_ticket_edits_tests_and_commits(rig, model):

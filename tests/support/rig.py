@@ -398,11 +398,9 @@ class Terminal:
     def trust_the_folder(self):
         """The dialog ignores keys that come sooner than a person could have read it."""
         self.answer("No, exit")
-        while "Trust this folder?" in self._tmux("capture-pane", "-p"):
-            self.press("Down")
-            if wait_for(lambda: "❯ Yes" in self.screen, 1):
-                self.press("Enter")
-                wait_for(lambda: "Trust this folder?" not in self._tmux("capture-pane", "-p"), 2)
+        while "Trust this folder?" in (seen := self._tmux("capture-pane", "-p")):
+            self.press("Enter" if "❯ Yes" in seen else "Down")
+            wait_for(lambda seen=seen: self._tmux("capture-pane", "-p") != seen, 5, every=0.1)
 
     def press(self, *keys):
         self._tmux("send-keys", *keys)
