@@ -34,6 +34,8 @@ _FIELDS = (
     "pane_start_command",
 )
 _SEPARATOR = "<|>"
+_LIST = ("list-panes", "-a", "-F", _SEPARATOR.join(f"#{{{name}}}" for name in _FIELDS))
+_CAPTURE = ("capture-pane", "-p", "-e")  # with colours, which tell a draft from a suggestion
 _NO_SERVER = ("no server running", "No such file", "server exited", "lost server", "no current")
 
 
@@ -142,16 +144,27 @@ class Tmux:
         return done.stdout.decode(errors="replace")
 
     def panes(self) -> list[Pane]:
-        layout = _SEPARATOR.join(f"#{{{name}}}" for name in _FIELDS)
         try:
-            lines = self.run("list-panes", "-a", "-F", layout).split("\n")
+            return _parse_panes(self.run(*_LIST))
         except NoServer:
             return []
-        return [Pane.parse(line) for line in lines if line.count(_SEPARATOR) >= len(_FIELDS) - 1]
 
     def capture(self, pane: Pane, *, history: int = 0) -> str:
-        """The screen with its colours, which tell a draft from a suggestion."""
-        return self.run("capture-pane", "-p", "-e", "-S", str(-history), "-t", pane.id)
+        return self.run(*_CAPTURE, "-S", str(-history), "-t", pane.id)
+
+    def panes_and_screen(self, pane_id: str | None) -> tuple[list[Pane], str | None]:
+        """In one call, if that pane is still there."""
+        if pane_id:
+            mark = uuid.uuid4().hex
+            try:
+                said = self.run(*_LIST, ";", "display", "-p", mark, ";", *_CAPTURE, "-t", pane_id)
+            except Frozen:
+                raise
+            except TmuxError:
+                return self.panes(), None
+            listed, _, screen = said.partition(f"{mark}\n")
+            return _parse_panes(listed), screen
+        return self.panes(), None
 
     def new_session(self, name: str, owner: str, argv: Sequence[str]) -> None:
         self.socket.parent.mkdir(mode=0o700, exist_ok=True)
@@ -206,3 +219,8 @@ class Tmux:
         # this test and acts in one step, so nothing can slip between.
         now = "#{pane_in_mode}#{pane_dead}#{pane_pid}"
         return ["if-shell", "-F", "-t", pane.id, f"#{{==:{now},00{pane.pid}}}", command]
+
+
+def _parse_panes(listed: str) -> list[Pane]:
+    lines = listed.split("\n")
+    return [Pane.parse(line) for line in lines if line.count(_SEPARATOR) >= len(_FIELDS) - 1]

@@ -87,7 +87,7 @@ def paste(visit: Visit, words: str) -> bool:
     if not visit.pane or not visit.read_screen().is_empty_prompt:
         return False
     visit.runtime.tmux.paste(visit.pane, words)
-    return wait_for(lambda: visit.read_screen().holds(words), 2, every=0.003)
+    return wait_for(lambda: visit.read_screen().holds(words), 2, every=0.001)
 
 
 def submit(visit: Visit, delivery: Delivery) -> None:

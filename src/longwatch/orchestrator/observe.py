@@ -27,13 +27,14 @@ def state_of(said: str | None, screen: Screen, *, ready: bool, age: timedelta) -
 
 def look(visit: Visit) -> None:
     runtime, row = visit.runtime, visit.row
-    visit.panes = runtime.tmux.panes()
+    visit.panes, captured = runtime.tmux.panes_and_screen(row.pane)
     _find_pane(visit)
     visit.events = [event for event in visit.events if event.get("launch") == row.launch]
     for event in visit.events:
         _take_in(visit, event)
     visit.agent = _find_agent(visit)
     if visit.agent and visit.pane:
+        visit.read_screen(captured if visit.pane.id == row.pane else None)
         row.host, row.tmux_socket, row.pane = runtime.host, str(runtime.tmux.socket), visit.pane.id
         row.process, row.server = str(visit.agent), _named(Process.find(visit.pane.server_pid))
         _read_state(visit, visit.agent)
@@ -110,7 +111,7 @@ def _find_agent(visit: Visit) -> Process | None:
 
 
 def _read_state(visit: Visit, agent: Process) -> None:
-    row, screen = visit.row, visit.read_screen()
+    row, screen = visit.row, visit.screen
     report = visit.runtime.claude.self_report(agent)
     said, age = report.get("status") or row.hook_state, visit.since(row.launched_at)
     if row.hook_state is None:

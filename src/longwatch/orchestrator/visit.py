@@ -92,10 +92,10 @@ class Visit:
     def look_again(self, seconds: float) -> None:
         self.again_in = seconds if self.again_in is None else min(seconds, self.again_in)
 
-    def read_screen(self) -> Screen:
+    def read_screen(self, captured: str | None = None) -> Screen:
         if not self.pane:
             return self.screen
-        self.screen = screens.read(self.runtime.tmux.capture(self.pane))
+        self.screen = screens.read(captured or self.runtime.tmux.capture(self.pane))
         if self.screen.may_be_a_tall_box:
             whole = screens.read(self.runtime.tmux.capture(self.pane, history=200))
             self.screen = whole if whole.draft else self.screen
