@@ -4,6 +4,7 @@ import asyncio
 import functools
 import importlib
 import logging
+import operator
 import os
 import secrets
 import socket
@@ -43,11 +44,13 @@ _SHARED = (
     "kombu.transport.redis",
     "longwatch.workers.scheduler",
 )
+_SHARED_WITH_WEB = ("http.cookies", "mimetypes", "prometheus_client", "watchfiles")
+_LAZY = ("Worker", "Beat", "amqp.router", "backend", "control.mailbox", "events.Dispatcher", "log")
 
 
 def plan(runtime: Runtime) -> dict[str, Callable[[], None]]:
     """The roles to run, with everything that they have in common loaded."""
-    for module in _SHARED:
+    for module in _SHARED + _SHARED_WITH_WEB * runtime.settings.web.enabled:
         importlib.import_module(module)
     build(runtime).finalize()
     _warm_up(runtime)
@@ -67,7 +70,10 @@ def plan(runtime: Runtime) -> dict[str, Callable[[], None]]:
 
 
 def _warm_up(runtime: Runtime) -> None:
-    """SQLAlchemy builds much at the first queries. Built here, it is shared."""
+    """Celery and SQLAlchemy build much at their first use. Built here, it is shared."""
+    app: Any = runtime.broker.app
+    operator.attrgetter(*_LAZY)(app)
+    app.connection_for_read().get_transport_cls()  # which does not connect
     overview.status(runtime)
     with runtime.board.read() as db:
         pending.without_work(db, utcnow())
