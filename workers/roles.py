@@ -8,6 +8,7 @@ import operator
 import os
 import secrets
 import socket
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -107,6 +108,7 @@ def _redis(runtime: Runtime) -> None:
         "unixsocketperm": "600",
         "save": "",  # the board is the truth, so there is nothing here to keep
         "hz": "2",  # its own housekeeping, of which there is little
+        "maxclients": "1000",  # it sets room aside for each
         "loglevel": "warning",
     }
     os.chdir(runtime.paths.live)
@@ -137,6 +139,8 @@ def _beat(runtime: Runtime) -> None:
 def _web(runtime: Runtime, listener: socket.socket) -> None:
     # The MCP SDK and FastAPI define hundreds of models, of which few are ever used.
     BaseModel.model_config["defer_build"] = True
+    # The SDK would also load Rich where it can, for a log handler that is never installed.
+    sys.modules.setdefault("rich.console", None)  # type: ignore[arg-type]
     from longwatch.web import server
 
     server.serve(runtime, listener)
