@@ -23,12 +23,10 @@ from longwatch.store.runs import Run
 def restore(runtime: Runtime, path: Path) -> Json:
     """The board and the index are replaced. Other files come back only where they are missing."""
     paths = runtime.paths
-    with (
-        locks.if_free(paths.live / "supervisor.lock") as is_down,
-        archive.reading(path, paths.data) as (folder, manifest),
-    ):
-        if not is_down:
-            raise LongwatchError("Longwatch is running; first `longwatch down --all`.")
+    with contextlib.ExitStack() as held:
+        if not held.enter_context(locks.if_free(paths.live / "supervisor.lock")):
+            raise LongwatchError("Longwatch is running; stop it and its agents with `down --all`.")
+        folder, manifest = held.enter_context(archive.reading(path, paths.data))
         if archive.revision_of(folder) > REVISION:
             raise BadInput(f"{path} was made by a newer Longwatch; upgrade.")
         # The settings first, since they say where the board and the jobs belong.
