@@ -175,7 +175,7 @@ def test_many_clients_with_repeats_store_each_ticket_once(runtime, pool):
 def test_the_running_stack_serves_waits_metrics_and_the_printed_snippets(rig):
     sh = {"kind": "command", "command": ["sh", "-c", "read title; exec sh -s"]}
     rig.configure(web={"enabled": True}, profiles={"sh": sh})
-    assert rig.runtime.settings.web.url in rig.up().welcome
+    assert rig.runtime.settings.web.url in rig.with_rare_sweeps().up().welcome
     assert "code=" not in rig.welcome  # it went to no terminal
     snippets = rig.ask("connect", "shop")
     assert '"id":1' in subprocess.getoutput(snippets["curl"])

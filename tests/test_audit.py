@@ -23,7 +23,7 @@ def open_alerts(rig):
 def test_beat_takes_vitals_and_pings_after_a_sweep(pool):
     with Service() as switch:
         pool.configure(audit={"ping_url": f"{switch.url}/ping", "disk_reserve": "900TiB"})
-        pool.up()
+        pool.with_rare_sweeps().up()
         assert until(lambda: switch.calls)[0][1] == "/ping"
     assert until(lambda: pool.status()["vitals"])["memory_available"] > 0
     assert "The disk is low" in open_alerts(pool)[0]

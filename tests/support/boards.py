@@ -27,7 +27,7 @@ def _migrated():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "board")
         with contextlib.closing(Board(None, path, path.parent)) as board:
-            # As if the rare sweeps had just run. Their own tests call them.
+            # As if the rare sweeps had just run, which spares each stack their cost.
             rare = {name: one["schedule"] for name, one in SCHEDULE.items() if one["schedule"] > 60}
             claim_due(board, rare, utcnow())
         return path.read_bytes()

@@ -17,7 +17,7 @@ from unittest import mock
 
 import psutil
 import pytest
-from sqlalchemy import select
+from sqlalchemy import delete, select
 
 from longwatch import overview, runtime
 from longwatch.alerts import record
@@ -35,6 +35,7 @@ from longwatch.runs import dispatch, records, settle
 from longwatch.store.activity import Activity
 from longwatch.store.inbox import Message
 from longwatch.store.runs import Run
+from longwatch.store.schedule import Slot
 from longwatch.tickets import detail, filing
 from longwatch.work import KINDS
 from longwatch.workers import control
@@ -179,6 +180,12 @@ class Rig(Sandbox):
         """Most tests can do without the cost of indexing."""
         if self.settings["recall"].get("transcripts") == []:
             self.configure(recall={"transcripts": [str(self.claude_dir / "projects")]})
+        return self
+
+    def with_rare_sweeps(self):
+        """Most tests' boards say that those have just run."""
+        with self.runtime.board.write() as db:
+            db.execute(delete(Slot))
         return self
 
     def agent_env(self, **values):
