@@ -2,10 +2,11 @@
 
 import json
 import re
+import subprocess
 
 import pytest
 
-from longwatch.claude import layers
+from longwatch.claude import layers, spool
 from longwatch.demo.model import Reply, call, report
 from tests.support.rig import until
 
@@ -98,3 +99,20 @@ def test_doctor_warns_when_one_addition_has_switched_another_off(rig, users, pro
     (rig.project / ".claude" / "settings.local.json").write_text(json.dumps(projects))
     [finding] = [found for found in rig.ask("doctor") if found["check"] == "add-ons"]
     assert (finding["state"], words in finding["detail"]) == ("warning", True)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "who"),
+    [
+        ("[longwatch 1a inbox] $(touch x)", "longwatch"),
+        ('\n\n<pasted_content id="6d22">\n[longwatch 1a inbox] hello', "longwatch"),
+        ("it's 100%s \\n $(touch x) 😀" + "." * 99 + '"prompt":"[longwatch ', "person"),
+    ],
+)
+def test_the_prompt_hook_says_whose_prompt_it_is(rig, prompt, who):
+    payload = {"hook_event_name": "UserPromptSubmit", "prompt": prompt}
+    given, theirs = json.dumps(payload, separators=(",", ":")), rig.runtime.spool
+    subprocess.run(theirs.prompt_command("x"), shell=True, input=given.encode(), cwd=rig.project)
+    [event] = theirs.take()
+    assert (spool.prompted_by(event), spool.state_after(event, "idle")) == (who, "busy")
+    assert ("at" in event, list(rig.project.iterdir())) == (who == "person", [])

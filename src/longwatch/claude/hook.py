@@ -137,9 +137,8 @@ def main(live: str, launch: str, *status: str) -> None:
         return suggest_ticket(live, payload)
     if name == "SessionStart" and payload["source"] in ("clear", "compact"):
         return fetch_brief(live, launch, payload)
-    note(live, launch, payload, opening=(opening := payload.get("prompt", "")[:80]))
-    # The one is frequent and never urgent. The other is being watched for already.
-    if name != "PostToolUse" and "[longwatch " not in opening:
+    note(live, launch, payload, opening=payload.get("prompt", "")[:80])
+    if name != "PostToolUse":  # too frequent, and never urgent
         ring(live)
     return None
 

@@ -20,7 +20,6 @@ PROBE_ENV = {"CLAUDE_CODE_MAX_RETRIES": "0"}
 _STREAM = ("--output-format", "stream-json", "--verbose", "--print")
 _EVENTS = (
     "SessionStart",
-    "UserPromptSubmit",
     "PermissionRequest",
     "PostToolUse",
     "Stop",
@@ -75,13 +74,21 @@ class Invocation:
         ]
 
     def interactive(
-        self, session_id: str, *, resume: bool, instructions: str, hook: Sequence[str], extra: Json
+        self,
+        session_id: str,
+        *,
+        resume: bool,
+        instructions: str,
+        hook: Sequence[str],
+        prompt_hook: str,
+        extra: Json,
     ) -> list[str]:
         # An event or a flag that this version does not know would keep it from starting.
         is_recent = (self.claude.version() or ()) >= TESTED_VERSION
         # Exit 2 from a hook blocks the prompt, and Python exits 2 when its script is missing.
         call = {"type": "command", "command": f"{shlex.join(hook)} || true", "timeout": 10}
         hooks: Json = {event: [{"hooks": [call]}] for event in _EVENTS + ("Interrupt",) * is_recent}
+        hooks["UserPromptSubmit"] = [{"hooks": [call | {"command": f"{prompt_hook} || true"}]}]
         hooks["PreToolUse"] = [{"matcher": "Read|Edit|Write", "hooks": [call]}]
 
         theirs = self.settings.profiles[self.profile_name].settings.get("statusLine")

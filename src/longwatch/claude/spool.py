@@ -1,6 +1,8 @@
 """The reading end of the hook's spool."""
 
 import fcntl
+import json
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +24,15 @@ class Spool:
 
     def hook_command(self, launch: str) -> list[str]:
         return scripts.command("claude/hook.py", self.folder, launch)
+
+    def prompt_command(self, launch: str) -> str:
+        """The hook for a prompt. The shell notes our own, so they need not wait for Python."""
+        event = {"version": 1, "launch": launch, "hook_event_name": "UserPromptSubmit"}
+        line = shlex.quote(json.dumps(event | {"opening": "[longwatch "}))
+        note = f"echo {line} >>{shlex.quote(str(self.folder / 'hooks.jsonl'))}"
+        hook = f'printf %s "$given" | {shlex.join(self.hook_command(launch))}'
+        ours = r"""*'"prompt":"[longwatch '* | *'\">\n[longwatch '*"""  # bare, or as a paste
+        return f"given=$(cat); case $given in {ours}) {note};; *) {hook};; esac"
 
     def take(self) -> list[Json]:
         """Events so far. They come again until ``forget``, so a crash loses none."""

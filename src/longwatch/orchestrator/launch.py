@@ -113,6 +113,7 @@ def _prepare(runtime: Runtime, name: str, session_id: str, *, resume: bool) -> l
         resume=resume,
         instructions=profile.INSTRUCTIONS + profile.RECALL * bool(server),
         hook=runtime.spool.hook_command(name),
+        prompt_hook=runtime.spool.prompt_command(name),
         extra=profile.settings(runtime),
     )
     if runtime.settings.orchestrator.remote_control:

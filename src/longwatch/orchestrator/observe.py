@@ -59,7 +59,7 @@ def measure_context(visit: Visit) -> None:
 
 
 def _take_in(visit: Visit, event: Json) -> None:
-    row, at = visit.row, datetime.fromtimestamp(event["at"], UTC)
+    row, at = visit.row, datetime.fromtimestamp(event.get("at", visit.now.timestamp()), UTC)
     row.hook_state = spool.state_after(event, row.hook_state)
     _follow_session(visit, event.get("session_id"), cleared=event.get("source") == "clear")
     if event.get("source") == "compact":
