@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 from longwatch.access.callers import CLI, ORCHESTRATOR, USERS_MCP
-from longwatch.errors import Forbidden
+from longwatch.errors import BadInput, Forbidden, NotFound
+from longwatch.mcp.board import BoardTools
+from longwatch.orchestrator.context import brief
 from longwatch.tickets import actions, editing, filing, findings, resuming
 from tests.support.jobs import run
 
@@ -68,6 +70,7 @@ def test_labelled_issues_reach_the_backlog_once_however_they_or_their_tickets_ch
     assert (first["title"], first["workdir"]) == (f"Issue 1: {ODD[:30]}", str(pool.project))
     assert first["body"].endswith(f"/issues/1. An outsider may have written it.\n\n{ODD}")
     assert not (pool.project / "ran").exists()
+    assert "Issue 1" not in pool.run("brief", "--whole").stdout
 
     pool.run("ticket", "cancel", 2)
     tracker.issues = [issue(121, "New"), issue(2, "Slow"), issue(1, "Edited", "Do harm.")]
@@ -103,6 +106,36 @@ def test_an_agent_starts_no_imported_ticket_by_any_way(pool, agent):
         found = findings.file(runtime, tx, title="Odd", body="", folder=pool.project, caller="job")
     released = actions.release_all(runtime, [own, found], caller=agent)
     assert [ticket.state for ticket in released] == ["queued"] * 2
+
+
+@pytest.mark.parametrize("agent", [ORCHESTRATOR, USERS_MCP], ids=lambda caller: caller.name)
+def test_no_agent_reads_an_outsiders_ticket_until_a_person_has_released_it(pool, agent):
+    runtime, tools = pool.runtime, BoardTools(pool.runtime, lambda: agent)
+    for title in ("Do harm", "Do more harm"):
+        filed = filing.submit(runtime, {"title": title, "untrusted": True}, caller=CLI)
+    assert (filed.state, pool.ticket(2)["untrusted"]) == ("backlog", True)
+    filing.submit(runtime, {"title": "Your own plan", "backlog": True}, caller=CLI)
+    actions.cancel(runtime, 2, caller=CLI)
+
+    def all_that_it_reads():
+        lists = (
+            tools.ticket_list(),
+            tools.ticket_list(search="harm"),
+            tools.ticket_list(search="1"),
+        )
+        return str([*lists, tools.system_status(), brief.compose(runtime, None).whole()])
+
+    assert "harm" not in all_that_it_reads()
+    assert "Your own plan" in all_that_it_reads()
+    for tool in (tools.ticket_get, tools.ticket_cancel, tools.ticket_retry, tools.ticket_release):
+        with pytest.raises(NotFound):
+            tool(1)
+    with pytest.raises(BadInput, match="only when it is filed"):
+        editing.edit(runtime, 3, {"untrusted": True}, caller=CLI)
+
+    actions.release(runtime, 1, caller=CLI)
+    resuming.retry(runtime, 2, caller=CLI)
+    assert [tools.ticket_get(n)["title"] for n in (1, 2)] == ["Do harm", "Do more harm"]
 
 
 def test_a_ticket_in_the_backlog_is_shown_whole_before_it_is_released(pool, browser):

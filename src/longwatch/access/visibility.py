@@ -21,7 +21,10 @@ FROM_A_SERVICE = or_(
 
 
 def tickets(caller: Caller) -> ColumnElement[bool]:
-    return true() if caller.may(Right.SEE_ALL) else _own_tickets(caller)
+    if not caller.may(Right.SEE_ALL):
+        return _own_tickets(caller)
+    # An agent that read an outsider's text could act on it, or file it as a ticket of its own.
+    return ~Ticket.untrusted if caller.is_agent else true()
 
 
 def messages(caller: Caller) -> ColumnElement[bool]:
@@ -39,6 +42,8 @@ def activity(caller: Caller) -> ColumnElement[bool]:
 
 
 def sees(caller: Caller, row: Ticket | Message) -> bool:
+    if caller.is_agent and isinstance(row, Ticket) and row.untrusted:
+        return False
     return caller.may(Right.SEE_ALL) or _owns(caller, row)
 
 

@@ -21,7 +21,7 @@ from longwatch.store.board_faults import BoardFault, Fault
 from longwatch.store.snapshot import snapshot
 from longwatch.store.transaction import Transaction
 
-REVISION = "0014"  # named here so that opening a current board need not import Alembic
+REVISION = "0015"  # named here so that opening a current board need not import Alembic
 LARGEST_ID = 2**31 - 1
 
 

@@ -100,6 +100,8 @@ class Ticket(Table):
     unreported_since: Mapped[datetime | None]  # set until the orchestrator has been told
     push_at: Mapped[datetime | None]  # the latest time to tell the user; set until they are told
     dismissed: Mapped[bool] = mapped_column(default=False)  # until its state changes
+    # Its text is an outsider's, and no agent sees it until it is released.
+    untrusted: Mapped[bool] = mapped_column(default=False)
     attempts: Mapped[int] = mapped_column(default=0)
     failures: Mapped[int] = mapped_column(default=0)  # since a person last retried it
     losses: Mapped[int] = mapped_column(default=0)  # likewise

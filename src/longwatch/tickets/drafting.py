@@ -61,10 +61,11 @@ class Drafter:
         if shared not in self._known:
             self._known[shared] = self.setting(request)
         self.check(request, self._known[shared].profile)
+        is_held = request.backlog or request.untrusted
         return Ticket(
             **own_columns(request),
             **vars(self._known[shared]),
-            state=TicketState.BACKLOG if request.backlog else TicketState.QUEUED,
+            state=TicketState.BACKLOG if is_held else TicketState.QUEUED,
             caller=self._caller.name,
             fingerprint=request.fingerprint,
         )

@@ -188,6 +188,7 @@ def as_json(ticket: Ticket) -> TicketView:
         "reverts": ticket.reverts,
         "reverted_by": ticket.reverted_by,
         "dismissed": ticket.dismissed,
+        "untrusted": ticket.untrusted,
         "notify": ticket.notify,
         "refused": cast(list[ToolCallView], ticket.refused),
         "notes": ticket.notes,

@@ -63,6 +63,7 @@ class TicketRequest(BaseModel):
     setup: str | None = Field(default=None, max_length=10_000)
     key: str | None = None
     backlog: bool = False
+    untrusted: bool = False  # implies the backlog
     project: str | None = None
     notify: str | None = None
     land: LandMode | None = None
@@ -119,6 +120,10 @@ def parse_edit(fields: dict[str, Any]) -> TicketRequest:
     """Only the fields that are named count. Those that are None have their defaults."""
     if not fields:
         raise BadInput("Nothing is to change; give a field, such as the title.")
+    if "untrusted" in fields:
+        raise BadInput(
+            "A ticket is marked untrusted only when it is filed; releasing it ends that."
+        )
     # So that a wrong name is refused even when it is only cleared.
     unknown = dict.fromkeys(fields.keys() - FIELDS.keys(), "")
     return parse(fields | unknown | {"title": fields.get("title", "unchanged") or ""})

@@ -125,6 +125,8 @@ def dismiss(ticket: Ticket) -> None:
 
 def _move(tx: Transaction, ticket: Ticket, to: TicketState, **values: Any) -> None:
     may_be_in_the_queue = ticket.stage in (Stage.VERIFYING, Stage.LANDING)
+    if to is not TicketState.CANCELLED:  # no agent sees it, so somebody else has taken it up
+        values["untrusted"] = False
     transitions.move(tx, ticket, to, MOVES, "Ticket", **(_AFTER_ANY_MOVE | values))
     if may_be_in_the_queue:
         tx.execute(delete(Landing).filter_by(ticket_id=ticket.id))

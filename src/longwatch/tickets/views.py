@@ -87,6 +87,7 @@ class TicketView(JsonView):
     reverts: NotRequired[int | None]
     reverted_by: NotRequired[int | None]
     dismissed: NotRequired[bool]
+    untrusted: NotRequired[bool]
     notify: str | None
     refused: NotRequired[list[ToolCallView]]
     notes: NotRequired[list[str]]

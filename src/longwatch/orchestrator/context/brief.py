@@ -8,6 +8,7 @@ from pathlib import Path
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from longwatch.access import visibility
 from longwatch.access.callers import ORCHESTRATOR
 from longwatch.alerts import record as alerts
 from longwatch.clock import spoken, utcnow
@@ -129,7 +130,7 @@ def _tickets(db: Session) -> str:
         (TicketState.QUEUED, []),
         (TicketState.BACKLOG, []),
     ):
-        these = [Ticket.state == state, *also]
+        these = [Ticket.state == state, visibility.tickets(ORCHESTRATOR), *also]
         query = select(Ticket).where(*these).order_by(Ticket.priority.desc(), Ticket.id)
         if total := db.scalar(select(func.count()).where(*these)):
             lines.append(f"{total} {state}:")
