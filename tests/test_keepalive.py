@@ -51,7 +51,7 @@ def test_a_killed_orchestrator_comes_back_with_its_conversation(rig, model, tele
 
 
 def test_a_death_is_noticed_by_beat_without_the_event(stack):
-    stack.runtime.spool.wakeup_pipe.unlink()  # so the watcher never learns of the next process
+    stack.runtime.paths.wakeup_pipe.unlink()  # so the watcher never learns of the next process
     second = successor(stack, stack.kill("orchestrator"))
     os.kill(second, signal.SIGKILL)
     assert successor(stack, second)

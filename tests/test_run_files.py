@@ -4,9 +4,11 @@ import json
 
 import pytest
 
+from longwatch.host import locks, processes
 from longwatch.host.git import Git, GitError
-from longwatch.runs import evidence, records
-from longwatch.runs.folder import RunFolder
+from longwatch.runs import dispatch, evidence, records
+from longwatch.runs.folder import TAG, RunFolder
+from longwatch.tasks.work_kinds import KINDS
 from tests.support.rig import until
 
 pytestmark = pytest.mark.rules
@@ -83,3 +85,27 @@ def test_a_failure_is_told_without_the_rules_around_its_last_line(pool):
     pool.configure(tickets={"max_attempts": 1})
     ticket = pool.shell("true", verify="echo '===== 2 failed ====='; echo ------; false")
     assert pool.finished(ticket)["reason"].endswith("code 1: 2 failed")
+
+
+def test_a_runner_that_is_killed_while_its_run_is_planned_fails_no_ticket(pool, monkeypatch):
+    prepare = RunFolder.prepare
+
+    def kill_first(folder, *args):
+        monkeypatch.undo()
+        processes.end(until(lambda: processes.tagged(TAG, folder.tag)), grace=0)
+        prepare(folder, *args)
+
+    monkeypatch.setattr(RunFolder, "prepare", kill_first)
+    assert pool.finished(pool.shell("true"))["state"] == "done"
+    assert [run.outcome for run in pool.runs()] == ["lost", "done"]
+
+
+def test_the_runner_of_a_run_that_cannot_be_planned_does_nothing_and_frees_its_locks(pool):
+    (gone := pool.root / "gone").mkdir()
+    ticket = pool.shell("true", workdir=str(gone))
+    gone.rmdir()
+    dispatch.fill(pool.runtime, KINDS)
+    folder = records.folder_of(pool.runtime, pool.runs()[0])
+    assert "is gone" in pool.ticket(ticket)["reason"]
+    assert not (folder.has_runner or folder.has_ended or locks.is_held(folder.work_lock))
+    assert not (folder.path / "runner.log").read_text()

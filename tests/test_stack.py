@@ -97,6 +97,17 @@ def test_every_role_is_replaced_when_it_dies_and_dies_with_the_supervisor(pool):
     until(lambda: not any(map(alive, pids)))
 
 
+def test_a_command_wakes_the_stack_without_loading_celery(pool):
+    pool.up().kill("beat", signal.SIGSTOP)  # whose sweep would start the ticket too
+    argv = pool.argv("ticket", "add", "A script", "--body", "true", "--profile", "sh")
+    env = pool.env | {"PYTHONPROFILEIMPORTTIME": "1"}
+    imported = subprocess.run(argv, env=env, cwd=pool.project, capture_output=True).stderr
+    assert b" sqlalchemy\n" in imported
+    assert b" celery\n" not in imported
+    until(pool.runs, 30)  # before beat is replaced
+    pool.kill("beat")
+
+
 def test_a_role_that_lives_on_without_working_is_replaced(pool):
     pool.configure(supervisor={"deaf_after": "6s"})
     control = pool.up().status()["processes"]["control"]

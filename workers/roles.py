@@ -1,6 +1,5 @@
 """What each of `up`'s processes does once it has been forked."""
 
-import asyncio
 import functools
 import importlib
 import logging
@@ -23,6 +22,7 @@ FLOWER_USER = "longwatch"
 
 # What several roles use, and would otherwise each import for themselves after the fork.
 SHARED_MODULES = (
+    "billiard.pool",
     "celery.app.control",
     "celery.app.events",
     "celery.app.log",
@@ -34,8 +34,11 @@ SHARED_MODULES = (
     "celery.worker.autoscale",
     "celery.worker.components",
     "celery.worker.consumer",
+    "celery.worker.consumer.delayed_delivery",
     "celery.worker.strategy",
     "longwatch.workers.scheduler",
+    "prometheus_client",
+    "watchfiles",
 )
 
 
@@ -150,24 +153,6 @@ def _bot(runtime: Runtime) -> None:
 
 
 def _flower(runtime: Runtime, password: str) -> None:
-    from tornado.httpserver import HTTPServer
-    from tornado.ioloop import IOLoop, PeriodicCallback
+    from longwatch.workers import flower
 
-    # It would take 100 MB into RAM for each request, before it asks for the password.
-    HTTPServer.configure(HTTPServer, max_body_size=64 << 10)
-    asyncio.set_event_loop(asyncio.new_event_loop())
-    touch = runtime.paths.heartbeat("flower").touch
-    IOLoop.current().add_callback(touch)
-    PeriodicCallback(touch, runtime.settings.supervisor.deaf_after / 4).start()
-    arguments = [
-        "--address=127.0.0.1",
-        f"--port={runtime.settings.flower.port}",
-        f"--basic_auth={FLOWER_USER}:{password}",
-        "--read_only",
-        "--max_tasks=200",  # the board has the history
-        "--tasks_columns=name,kwargs,state,result,received,runtime,uuid",  # the title is in kwargs
-        "--enable_events=false",  # the workers already send them
-        "--logging=none",
-        f"--conf={os.devnull}",
-    ]
-    runtime.broker.app.start(["--quiet", "flower", *arguments])
+    flower.serve(runtime, f"{FLOWER_USER}:{password}")

@@ -48,7 +48,7 @@ class FakeTerminal:
     def __init__(self, rig, monkeypatch):
         self._rig, self.skip = rig, shift_clock(monkeypatch)
         self._process = self._command = self._launch = None
-        self._pipe = wakeup_pipe.listen(rig.runtime.spool.wakeup_pipe)
+        self._pipe = wakeup_pipe.listen(rig.runtime.paths.wakeup_pipe)
         self.socket, self.session, self.argv = rig.paths.socket("tmux.sock"), None, []
         self.box, self.status, self.screen = "", "idle", None
         self.last_key = None  # of a person who is attached
@@ -194,7 +194,7 @@ class FakeTerminal:
         event = {"hook_event_name": name, "launch": self._launch, "at": utcnow().timestamp()}
         with (self._rig.paths.live / "hooks.jsonl").open("a") as file:
             print(json.dumps(event | {"session_id": self.session} | fields), file=file)
-        wakeup_pipe.send(self._rig.runtime.spool.wakeup_pipe, {})
+        wakeup_pipe.send(self._rig.runtime.paths.wakeup_pipe, {})
 
     def _enter(self):
         prompt, self.box = self.box, ""

@@ -56,10 +56,6 @@ class Spool:
     folder: Path
 
     @property
-    def wakeup_pipe(self) -> Path:
-        return self.folder / "bell"
-
-    @property
     def _files(self) -> tuple[Path, Path]:
         return self.folder / "hooks.old", self.folder / "hooks.jsonl"
 

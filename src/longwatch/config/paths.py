@@ -112,6 +112,10 @@ class Paths:
     def faults(self) -> Path:
         return self.live / "faults"
 
+    @property
+    def wakeup_pipe(self) -> Path:
+        return self.live / "bell"
+
     def heartbeat(self, role: str) -> Path:
         return self.live / f"{Path(role).name}.heartbeat"
 

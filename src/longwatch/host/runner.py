@@ -2,6 +2,7 @@
 
 It outlives the worker that started it, so it needs no broker and no database: it reads
 ``spec.json``, ``stop`` and its lease, and writes the output and ``exit.json`` in the run's folder.
+It begins when the worker sends the run's own variables, as JSON on standard input.
 """
 
 import contextlib
@@ -391,6 +392,9 @@ def adopt_orphans() -> None:
 
 
 def main(folder: Path, lock: int) -> None:
+    if not (variables := sys.stdin.buffer.read()):  # the run could not be planned
+        return None
+    os.environ.update(json.loads(variables))
     if os.fork():
         os._exit(0)  # so that the worker has no child to collect
     os.setsid()

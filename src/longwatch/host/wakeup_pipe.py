@@ -8,13 +8,16 @@ from pathlib import Path
 from longwatch.host.files import Json, parse_json
 
 
-def send(path: Path, note: Json) -> None:
-    with contextlib.suppress(OSError):  # nobody is listening, and beat will see to it
+def send(path: Path, note: Json) -> bool:
+    """Says whether the pane worker is listening."""
+    with contextlib.suppress(OSError):
         descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
         try:
             os.write(descriptor, json.dumps(note).encode() + b"\n")
         finally:
             os.close(descriptor)
+        return True
+    return False
 
 
 def listen(path: Path) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from sqlalchemy import inspect
+from sqlalchemy import inspect, select
 
 from longwatch.claude.keybindings import Keybindings
 from longwatch.host.processes import Process
@@ -20,6 +20,9 @@ from longwatch.store.orchestrator import AgentState, OneRow
 from longwatch.store.transaction import Transaction
 
 SLOWEST_REACTION = timedelta(minutes=2)  # or a busy server of the agent's would hold us for ever
+
+_OTHERS = RestartState, MotionState, InboxState, ContextState, UsageState
+_STATES = select(ProcessState, *_OTHERS).where(*(one.id == ProcessState.id for one in _OTHERS))
 
 
 @dataclass(frozen=True)
@@ -39,16 +42,7 @@ class Cycle:
     def load(cls, runtime: Runtime) -> "Cycle":
         """Before anything has been observed."""
         with runtime.board.read() as db:
-            return cls(
-                runtime,
-                Terminal(runtime.tmux),
-                ProcessState.of(db),
-                RestartState.of(db),
-                MotionState.of(db),
-                InboxState.of(db),
-                ContextState.of(db),
-                UsageState.of(db),
-            )
+            return cls(runtime, Terminal(runtime.tmux), *db.execute(_STATES).one())
 
     def observing(self, seen: Observation) -> "Cycle":
         def bindings() -> Keybindings:
@@ -65,8 +59,8 @@ class Cycle:
             yield tx
 
     def save(self) -> None:
-        columns = (column for state in self._states for column in inspect(state).attrs)
-        if any(column.history.has_changes() for column in columns):
+        touched = (state for state in map(inspect, self._states) if state.modified)
+        if any(column.history.has_changes() for state in touched for column in state.attrs):
             with self.write():
                 pass
 

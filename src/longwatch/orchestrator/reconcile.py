@@ -66,7 +66,7 @@ def run(runtime: Runtime, *wanted: Duty) -> None:
         except TmuxError as error:
             keepalive.note_failing_tmux(cycle, error)
     report = {"watch": cycle.process.process, "again_in": min(cycle.delays, default=None)}
-    wakeup_pipe.send(runtime.spool.wakeup_pipe, report)
+    wakeup_pipe.send(runtime.paths.wakeup_pipe, report)
 
 
 def close(runtime: Runtime) -> None:

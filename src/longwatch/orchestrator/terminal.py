@@ -17,7 +17,7 @@ READING = timedelta(minutes=2)  # a view is left open this long after a person's
 
 
 def read(tmux: Tmux, pane: Pane, captured: str | None = None) -> Screen:
-    screen = screens.read(captured or tmux.capture(pane))
+    screen = screens.read(tmux.capture(pane) if captured is None else captured)
     if screen.may_be_a_tall_box:
         whole = screens.read(tmux.capture(pane, history=200))
         return whole if whole.draft else screen

@@ -1,4 +1,4 @@
-"""Turns events into wake-ups: a hook ran, the agent died, or a duty asked to be called again."""
+"""Turns events into wake-ups: a hook ran, the agent died, or a duty or a command asked for one."""
 
 import os
 import select
@@ -18,7 +18,7 @@ OUTSTANDING = 1.0
 class Watcher:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._pipe = wakeup_pipe.listen(runtime.spool.wakeup_pipe)
+        self._pipe = wakeup_pipe.listen(runtime.paths.wakeup_pipe)
         self._watched: str | None = None
         self._death: int | None = None
         self._due: float | None = 0
@@ -41,6 +41,9 @@ class Watcher:
                     self._due = None
 
     def _take(self, note: Json) -> None:
+        if "wake" in note:
+            self._runtime.broker.wake(*note["wake"])
+            return
         delay = note.get("again_in", 0)  # a hook says nothing, and means now
         if delay is not None:
             due = time.monotonic() + delay

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from longwatch.config.paths import Paths
 from longwatch.config.queues import CONTROL, LONGEST_WAIT, TaskName, on_host
 from longwatch.errors import BadInput, LongwatchError
-from longwatch.host import environment
+from longwatch.host import environment, wakeup_pipe
 from longwatch.host.processes import boot_id
 from longwatch.host.stack import Stack
 from longwatch.remote import redis_tls
@@ -106,6 +106,12 @@ class Broker:
             return False
         if self._outgoing and not kwargs:
             self._outgoing.put((task, queue, expires))
+            return True
+        # Importing Celery would be a quarter of a command's time, so the pane worker sends it.
+        is_relayed = "app" not in vars(self) and not kwargs
+        if is_relayed and wakeup_pipe.send(
+            self._paths.wakeup_pipe, {"wake": [task, queue, expires]}
+        ):
             return True
         return self._send(task, queue, expires, kwargs)
 

@@ -19,7 +19,7 @@ from longwatch.runs import agent, flower, full_disks, holds, leases, outages, re
 from longwatch.runs.gate import Gate
 from longwatch.runs.run_files import Spec
 from longwatch.runs.verdict import Verdict, paused_by
-from longwatch.runs.work import Offer, Work
+from longwatch.runs.work import Offer, Plan, Work
 from longwatch.runtime import Runtime
 from longwatch.store.pauses import Scope
 from longwatch.store.reasons import Reason
@@ -146,25 +146,13 @@ def _claim(runtime: Runtime, kinds: Sequence[Work], held: ExitStack) -> Claim | 
 
 def _start(runtime: Runtime, claim: Claim) -> Verdict | None:
     """Returns a verdict if it could not be started."""
-    run, settings = claim.run, runtime.settings
-    folder = records.folder_of(runtime, run)
+    run, folder = claim.run, records.folder_of(runtime, claim.run)
+    env = (HEADLESS_ENV if run.session_id else {}) | runtime.agent_env
     try:
-        plan = claim.work.plan(runtime, run, folder)
-        spec = Spec(
-            cwd=str(plan.cwd),
-            timeout=plan.timeout.total_seconds(),
-            stall_after=settings.tickets.stall_after.total_seconds(),
-            steps=plan.steps,
-            memory_limit=settings.pressure.run_limit,
-            oom_counter=str(runtime.memory.oom_counter),
-            base_commit=plan.base_commit,
-            lease=str(leases.file_of(runtime, run)) if runtime.is_shared else None,
-            disks=full_disks.of_a_run(runtime, run, plan),
-            least_free=(disk.LEAST_BYTES, disk.LEAST_INODES),
-        )
-        folder.prepare(spec, plan.stdin)
-        env = (HEADLESS_ENV if run.session_id else {}) | runtime.agent_env | plan.env
-        folder.start(env, work_lock=claim.work_lock, runner_lock=claim.runner_lock)
+        with folder.starting(env, work_lock=claim.work_lock, runner_lock=claim.runner_lock) as more:
+            plan = claim.work.plan(runtime, run, folder)
+            folder.prepare(_spec(runtime, run, plan), plan.stdin)
+            more.update(plan.env)
     except DBAPIError:
         raise  # the sweep finds the run without a runner, and queues its work again
     except Exception as error:  # whatever it is, it is this run's alone
@@ -172,6 +160,21 @@ def _start(runtime: Runtime, claim: Claim) -> Verdict | None:
             log.exception("A run of %s could not be planned.", run.work_name)
         return full_disks.not_started(runtime, run) or _not_started(run, error)
     return None
+
+
+def _spec(runtime: Runtime, run: Run, plan: Plan) -> Spec:
+    return Spec(
+        cwd=str(plan.cwd),
+        timeout=plan.timeout.total_seconds(),
+        stall_after=runtime.settings.tickets.stall_after.total_seconds(),
+        steps=plan.steps,
+        memory_limit=runtime.settings.pressure.run_limit,
+        oom_counter=str(runtime.memory.oom_counter),
+        base_commit=plan.base_commit,
+        lease=str(leases.file_of(runtime, run)) if runtime.is_shared else None,
+        disks=full_disks.of_a_run(runtime, run, plan),
+        least_free=(disk.LEAST_BYTES, disk.LEAST_INODES),
+    )
 
 
 def _not_started(run: Run, error: Exception) -> Verdict:

@@ -5,9 +5,10 @@ job, is inherited by the runner, the agent and their children, so it is free whe
 """
 
 import contextlib
+import json
 import logging
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -99,19 +100,32 @@ class RunFolder:
         files.write(self.path / "input", stdin)
         spec.write(self.path / "spec.json")
 
-    def start(self, env: Mapping[str, str], *, work_lock: int, runner_lock: int) -> None:
-        with (self.path / "runner.log").open("ab") as log:
-            subprocess.run(
+    @contextlib.contextmanager
+    def starting(
+        self, env: Mapping[str, str], *, work_lock: int, runner_lock: int
+    ) -> Iterator[dict[str, str]]:
+        """The runner loads while the block prepares the folder, and begins unless that raises.
+
+        What the block adds to the dictionary is added to the steps' environment.
+        """
+        more: dict[str, str] = {}
+        with (
+            (self.path / "runner.log").open("ab") as log,
+            subprocess.Popen(
                 scripts.command("host/runner.py", self.path, work_lock),
                 env={**env, TAG: self.tag},
                 cwd="/",
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
                 pass_fds=(work_lock, runner_lock),
                 start_new_session=True,
-                check=True,
-            )
+            ) as runner,
+        ):
+            yield more
+            runner.communicate(json.dumps(more | {TAG: self.tag}).encode())
+        if runner.returncode > 0:  # one that was killed is found lost, and its work goes again
+            raise subprocess.CalledProcessError(runner.returncode, runner.args)
 
     def ask_to_stop(self) -> None:
         with contextlib.suppress(FileNotFoundError, FileExistsError):

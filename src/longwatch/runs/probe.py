@@ -97,9 +97,9 @@ def _ask(runtime: Runtime, profile: str, model: str | None) -> stream.Result | N
         settings = folder.path / "settings.json"
         cli = Invocation(runtime.claude, runtime.settings, profile, folder.path, settings)
         steps = [Step(StepKind.AGENT, cli.probe(model))]
-        folder.prepare(Spec(str(folder.path), PATIENCE, PATIENCE, steps), "Say OK.")
         env = runtime.agent_env | PROBE_ENV
-        folder.start(env, work_lock=work_lock, runner_lock=work_lock)
+        with folder.starting(env, work_lock=work_lock, runner_lock=work_lock):
+            folder.prepare(Spec(str(folder.path), PATIENCE, PATIENCE, steps), "Say OK.")
     finally:
         os.close(work_lock)
     wait_for(lambda: not locks.is_held(folder.work_lock), PATIENCE + 10, every=0.1)

@@ -114,11 +114,11 @@ def _steps(
 
 
 def _carry_out(runtime: Runtime, folder: RunFolder, spec: Spec, work_lock: int) -> None:
-    folder.prepare(spec, "")
     runner_lock = locks.take(folder.runner_lock)
     assert runner_lock is not None  # nobody else knows this folder
     try:
-        folder.start(runtime.agent_env, work_lock=work_lock, runner_lock=runner_lock)
+        with folder.starting(runtime.agent_env, work_lock=work_lock, runner_lock=runner_lock):
+            folder.prepare(spec, "")
     finally:
         os.close(runner_lock)
     try:
