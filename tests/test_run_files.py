@@ -107,5 +107,5 @@ def test_the_runner_of_a_run_that_cannot_be_planned_does_nothing_and_frees_its_l
     dispatch.fill(pool.runtime, KINDS)
     folder = records.folder_of(pool.runtime, pool.runs()[0])
     assert "is gone" in pool.ticket(ticket)["reason"]
-    assert not (folder.has_runner or folder.has_ended or locks.is_held(folder.work_lock))
+    assert not any([folder.has_runner, folder.has_ended, locks.is_held(folder.work_lock)])
     assert not (folder.path / "runner.log").read_text()

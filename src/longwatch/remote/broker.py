@@ -108,10 +108,8 @@ class Broker:
             self._outgoing.put((task, queue, expires))
             return True
         # Importing Celery would be a quarter of a command's time, so the pane worker sends it.
-        is_relayed = "app" not in vars(self) and not kwargs
-        if is_relayed and wakeup_pipe.send(
-            self._paths.wakeup_pipe, {"wake": [task, queue, expires]}
-        ):
+        is_relayed, note = "app" not in vars(self) and not kwargs, {"wake": [task, queue, expires]}
+        if is_relayed and wakeup_pipe.send(self._paths.wakeup_pipe, note):
             return True
         return self._send(task, queue, expires, kwargs)
 
