@@ -50,7 +50,7 @@ def fill(box: Sandbox, count: int) -> None:
 
 def find(box: Sandbox, asked: dict[str, str], expected: int) -> None:
     with box.runtime.board.read() as db:
-        wanted = search.Wanted.of(box.runtime, db, states=(), **asked)
+        wanted = search.TicketFilter.of(box.runtime, db, states=(), **asked)
         found = list(map(lookup.as_json, search.find(db, wanted, 50, caller=CLI)))
     if len(found) != expected:
         raise SystemExit(f"{asked} found {len(found)} tickets, and not {expected}.")

@@ -99,7 +99,7 @@ def test_run_files_and_spool_lines_open(home):
 
 
 def test_settings_a_job_and_a_handoff_are_read(home):
-    settings = load.load(home.paths.config)
+    settings = load.Source.read(home.paths.config).settings
     assert (settings.host, settings.pressure.reserve) == ("example", 100 << 20)
     [job] = home.ask("job", "list")
     assert (job["name"], job["schedule"]) == ("tidy", "0 0 29 2 *")

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from longwatch.config.load import load, parse
+from longwatch.config.load import Source, parse
 from longwatch.config.text import decode
 from longwatch.config.units import parse_duration, parse_size
 from longwatch.errors import BadInput
@@ -93,7 +93,7 @@ def test_a_wrong_variable_is_named(monkeypatch, variable):
 )
 def test_a_file_is_read_however_it_was_saved(tmp_path, save):
     (tmp_path / "config.toml").write_bytes(save("# é\n[tickets]\nmax_running = 5\n"))
-    assert load(tmp_path / "config.toml").tickets.max_running == 5
+    assert Source.read(tmp_path / "config.toml").settings.tickets.max_running == 5
 
 
 @given(

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.rules
 
 def found(rig, words=None, caller=CLI, limit=None, after=None, **filters):
     with rig.runtime.board.read() as db:
-        wanted = search.Wanted.of(rig.runtime, db, search=words, **filters)
+        wanted = search.TicketFilter.of(rig.runtime, db, search=words, **filters)
         return [ticket.id for ticket in search.find(db, wanted, limit, after, caller=caller)]
 
 
@@ -84,7 +84,7 @@ def test_a_search_reads_its_index_and_not_every_ticket(runtime, pool):
     asked = []
     with runtime.board.read() as db:
         event.listen(db.connection(), "before_cursor_execute", lambda *a: asked.append(a[2:4]))
-        wanted = search.Wanted([TicketState.QUEUED], "chore c2999")
+        wanted = search.TicketFilter([TicketState.QUEUED], "chore c2999")
         assert [ticket.id for ticket in search.find(db, wanted, 50, caller=CLI)] == [3000]
         explain = "EXPLAIN QUERY PLAN" if runtime.board.file else "EXPLAIN"
         query, values = asked[-1]

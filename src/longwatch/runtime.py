@@ -147,6 +147,11 @@ class Runtime:
     def has_board(self) -> bool:
         return bool(self.settings.database_url) or self.paths.board.exists()
 
+    @property
+    def is_down(self) -> bool:
+        """Whether surely nothing takes up work. The user's broker may have workers elsewhere."""
+        return self.broker.is_private and not Stack.running(self.paths)
+
     @functools.cached_property
     def broker(self) -> Broker:
         return Broker(self.settings.broker_url, self.paths)

@@ -56,7 +56,7 @@ class Incident(msgspec.Struct):
     is_over: bool = False
 
 
-class Notes(msgspec.Struct):
+class Incidents(msgspec.Struct):
     incidents: dict[str, Incident] = {}  # one for the disks, and one for the board
     no_start: Incident | None = None  # of a service, for a cause other than damage
     version: int = 1
@@ -215,16 +215,16 @@ def _file(runtime: Runtime, *, create: bool = False) -> Path:
     return runtime.paths.in_memory(create=create) / "damage.json"
 
 
-def _load(runtime: Runtime) -> Notes:
+def _load(runtime: Runtime) -> Incidents:
     try:
-        notes = msgspec.json.decode(_file(runtime).read_bytes(), type=Notes)
+        notes = msgspec.json.decode(_file(runtime).read_bytes(), type=Incidents)
     except (OSError, msgspec.MsgspecError):
-        return Notes()
+        return Incidents()
     every = filter(None, [*notes.incidents.values(), notes.no_start])
     is_of_this_boot = all(one.seen <= uptime() for one in every)
-    return notes if is_of_this_boot else Notes()
+    return notes if is_of_this_boot else Incidents()
 
 
-def _save(runtime: Runtime, notes: Notes) -> None:
+def _save(runtime: Runtime, notes: Incidents) -> None:
     if notes.incidents or notes.no_start:
         files.write(_file(runtime, create=True), msgspec.json.encode(notes).decode())

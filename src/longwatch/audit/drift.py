@@ -28,8 +28,8 @@ def stale_rows(runtime: Runtime) -> list[str]:
     with runtime.board.write() as db:
         for ticket in tickets.requeue_abandoned(db):
             mended.append(f"Ticket {ticket.id} had no run, and is queued again.")
-        for slot in jobs.requeue_abandoned(db):
-            mended.append(f"Job {slot.job} had no run, and is queued again.")
+        for job_run in jobs.requeue_abandoned(db):
+            mended.append(f"Job {job_run.job} had no run, and is queued again.")
         for message in messages.requeue_abandoned(db):
             mended.append(f"Message {message.id} had no delivery, and is pending again.")
     return mended

@@ -8,7 +8,7 @@ from pathlib import Path
 from sqlalchemy import update
 
 from longwatch.audit import backup, restore_changes
-from longwatch.audit.restore_changes import ChangeView, WorkSnapshot
+from longwatch.audit.restore_changes import RestoredChangeView, WorkSnapshot
 from longwatch.audit.restore_tokens import Tokens
 from longwatch.clock import utcnow
 from longwatch.errors import BadInput, LongwatchError
@@ -35,7 +35,7 @@ class RestoreView(JsonView):
     made_at: str
     before: str | None  # the backup of what was replaced
     paused: bool
-    changes: list[ChangeView]
+    changes: list[RestoredChangeView]
     revoked_tokens: list[str]
     files: list[str]
     sessions: int
@@ -140,7 +140,7 @@ def _is_lost(runtime: Runtime) -> bool:
 
 def _replace_board(
     runtime: Runtime, folder: Path, made_at: str
-) -> tuple[list[ChangeView], list[str]]:
+) -> tuple[list[RestoredChangeView], list[str]]:
     """In one transaction, so that no kill leaves it with a revoked token or without the pause."""
     with runtime.board.write_over() as db:
         work, tokens_before = WorkSnapshot.on(db), Tokens.on(db)

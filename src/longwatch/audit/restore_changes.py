@@ -16,7 +16,7 @@ _TITLE = 100  # characters
 Rows = dict[int, tuple[str, str]]  # by id: a state and a title
 
 
-class ChangeView(JsonView):
+class RestoredChangeView(JsonView):
     kind: str
     id: int
     title: str
@@ -46,7 +46,7 @@ class WorkSnapshot:
         return cls(tickets, messages, job_runs, {row[0]: row[1] for row in counted})
 
 
-def between(before: WorkSnapshot, after: WorkSnapshot) -> list[ChangeView]:
+def between(before: WorkSnapshot, after: WorkSnapshot) -> list[RestoredChangeView]:
     """Work that had ended and is open again comes first, since it would be done twice."""
     changes = [
         *_of("ticket", before.tickets, after.tickets),
@@ -57,15 +57,15 @@ def between(before: WorkSnapshot, after: WorkSnapshot) -> list[ChangeView]:
         if key in after.tickets and (left := after.comments.get(key, 0)) < count:
             title = after.tickets[key][1]
             changes.append(
-                ChangeView(
+                RestoredChangeView(
                     kind="ticket", id=key, title=title, change="lost comments", was=count, now=left
                 )
             )
     return sorted(changes, key=lambda one: one["change"] != "open again")
 
 
-def _of(kind: str, before: Rows, after: Rows) -> list[ChangeView]:
-    changes: list[ChangeView] = []
+def _of(kind: str, before: Rows, after: Rows) -> list[RestoredChangeView]:
+    changes: list[RestoredChangeView] = []
     for key in sorted(before.keys() | after.keys()):
         was, now = (rows[key][0] if key in rows else None for rows in (before, after))
         if was == now or (was is None and now in _ENDED):

@@ -49,7 +49,7 @@ def _rows(runtime: Runtime, cutoff: datetime) -> int:
     with runtime.board.read() as db:
         kept = _kept_job_runs(runtime, db)
     is_old = (JobRun.finished_at < cutoff) & JobRun.id.not_in(kept)
-    old_slots = select(JobRun.id).where(is_old)
+    old_job_runs = select(JobRun.id).where(is_old)
     old_runs = select(Run.id).where(Run.ended_at < cutoff, ~_is_of(kept))
     old_oneshots = select(OneShot.id).where(OneShot.closed_at < cutoff)
     old_alerts = select(Alert.id).where(Alert.ended_at < cutoff)
@@ -71,7 +71,7 @@ def _rows(runtime: Runtime, cutoff: datetime) -> int:
             delete(Reset).where(
                 Reset.ended_at < cutoff, Reset.id != (last_handoff.id if last_handoff else 0)
             ),
-            delete(Run).where(Run.kind == RunKind.JOB, Run.owner_id.in_(old_slots)),
+            delete(Run).where(Run.kind == RunKind.JOB, Run.owner_id.in_(old_job_runs)),
             delete(Run).where(Run.kind == RunKind.ONESHOT, Run.owner_id.in_(old_oneshots)),
             delete(Run).where(Run.kind == RunKind.SELFTEST, Run.ended_at < cutoff),
             delete(Run).where(

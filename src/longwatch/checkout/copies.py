@@ -24,7 +24,7 @@ class CopyReport:
 
 
 @dataclass(frozen=True)
-class Copies:
+class SavedCopies:
     top: Path
     folder: Path
     # For what is too large to copy. A link costs no space, and is enough against git, which never

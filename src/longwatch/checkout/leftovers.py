@@ -22,7 +22,7 @@ from longwatch.runs.run_files import RunFile
 MOST_NAMED = 50
 
 
-class Order(RunFile, frozen=True):
+class LeftoversOrder(RunFile, frozen=True):
     top: str
     prefix: list[str]  # of the git command
     unset: list[str]
@@ -76,7 +76,7 @@ def _before(git: Git) -> None:
         Baseline(found, listing.ignored_entries(git)).write(file)
 
 
-def _after(git: Git, folder: Path, order: Order) -> None:
+def _after(git: Git, folder: Path, order: LeftoversOrder) -> None:
     baseline = Baseline.read(_baseline_of(git))
     made = _made_since(git, baseline, order.copied) if baseline and order.sets_aside else []
     # Written first, so that they are put back even if we are killed halfway.
@@ -129,7 +129,7 @@ def _move(source: Path, target: Path) -> None:
 
 
 def main(when: str, folder: Path) -> None:
-    order = Order.read(order_in(folder))
+    order = LeftoversOrder.read(order_in(folder))
     assert order
     env = {name: value for name, value in os.environ.items() if name not in order.unset}
     git = Git(Path(order.top), env, timeout=300, prefix=order.prefix)

@@ -30,7 +30,7 @@ class Left(RunFile, frozen=True):
 
 
 @dataclass
-class Report:
+class RestoreReport:
     notes: list[str] = field(default_factory=list)
     refs: list[str] = field(default_factory=list)  # that still hold something
 
@@ -41,12 +41,12 @@ def changed_by_runs(folder: RunFolder) -> list[str]:
     return list(left.files) if left else []
 
 
-def restore(runtime: Runtime, run: Run, *, as_written: bool = False) -> Report:
+def restore(runtime: Runtime, run: Run, *, as_written: bool = False) -> RestoreReport:
     """``as_written`` is for the user's own command, whose deletions and branch stand."""
-    folder, report = records.folder_of(runtime, run), Report()
+    folder, report = records.folder_of(runtime, run), RestoreReport()
     record = if_readable(SavedCheckout, saving.file_in(folder))
     for position, saved in enumerate(record.repositories if record else []):
-        own = Report()
+        own = RestoreReport()
         try:
             trace.collect(saved.trace(folder), folder)
             git = saving.git_for(runtime, Path(saved.top))
@@ -68,7 +68,7 @@ class _Restorer:
     folder: RunFolder
     git: Git
     saved: Saved
-    report: Report
+    report: RestoreReport
     as_written: bool
     position: int  # 0 for the checkout; more for a submodule, whose HEAD moves with its parent's
 

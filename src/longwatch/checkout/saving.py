@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from longwatch.checkout import copies, listing, snapshots, trace
-from longwatch.checkout.copies import Copies, Stamp
+from longwatch.checkout.copies import SavedCopies, Stamp
 from longwatch.errors import LongwatchError
 from longwatch.host.git import Git, repository_of
 from longwatch.runs import confinement, records
@@ -40,7 +40,7 @@ class Saved(msgspec.Struct, frozen=True):
     staged: str | None  # the index's tree
     stamps: dict[str, Stamp]  # of the files that are kept outside git
 
-    def copies(self, folder: RunFolder) -> Copies:
+    def copies(self, folder: RunFolder) -> SavedCopies:
         return _copies(folder, Path(self.top), Path(self.git_dir))
 
     def unfiltered(self, folder: RunFolder) -> Path:
@@ -117,9 +117,9 @@ def _save_one(runtime: Runtime, run: Run, git: Git, within: Path, *, lightly: bo
     return Saved(*paths, git.branch(), head, stashed, ref, commit, staged, stamps)
 
 
-def _copies(folder: RunFolder, top: Path, git_dir: Path, kind: str = "saved") -> Copies:
+def _copies(folder: RunFolder, top: Path, git_dir: Path, kind: str = "saved") -> SavedCopies:
     own = f"{top.name}-{zlib.crc32(os.fsencode(top)):08x}"
-    return Copies(top, folder.path / kind / own, git_dir / f"longwatch-{kind}-{folder.tag}")
+    return SavedCopies(top, folder.path / kind / own, git_dir / f"longwatch-{kind}-{folder.tag}")
 
 
 def uncommitted(runtime: Runtime, git: Git, within: Path) -> tuple[list[str], list[str]]:

@@ -49,7 +49,6 @@ def dashboard(as_json: AsJson = False) -> None:
         output.emit({"url": link})
     else:
         output.say(link)
-    if not as_json:
         output.warn(f"It works once, within {spoken(tokens.LIFE[Use.LINK])}.")
     if not Stack.running(current.paths):
         output.warn(f"Longwatch is not running; start it with `{output.command('up')}`.")

@@ -16,7 +16,6 @@ from longwatch.cli import output
 from longwatch.config.text import decode, read_up_to
 from longwatch.config.units import parse_duration
 from longwatch.errors import BadInput, LongwatchError, TooLarge
-from longwatch.host.stack import Stack
 from longwatch.tickets import json_values
 
 T = TypeVar("T")
@@ -81,12 +80,7 @@ def wait(look: Callable[[], T | None], patience: float, what: str, *, local: boo
         waited = time.monotonic() - began
         if waited > patience:
             raise LongwatchError(f"{what} has not finished in time; it stays on the board.")
-        if (
-            not warned
-            and waited > 2
-            and current.broker.is_private
-            and not Stack.running(current.paths)
-        ):
+        if not warned and waited > 2 and current.is_down:
             output.warn("Still waiting, though Longwatch is not running.")
             warned = True
         time.sleep(min(0.5, 0.02 + waited / 20))

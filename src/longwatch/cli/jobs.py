@@ -138,8 +138,8 @@ def show_history(
 
     current = runtime.current()
     with current.board.read() as db:
-        slots = history.latest(db, name, limit or (None if as_json else output.SCREENFUL))
-        found = [history.as_json(current, db, slot) for slot in reversed(slots)]
+        job_runs = history.latest(db, name, limit or (None if as_json else output.SCREENFUL))
+        found = [history.as_json(current, db, job_run) for job_run in reversed(job_runs)]
     rows = [
         (
             f["id"],
@@ -176,24 +176,24 @@ def logs(
 
     current = runtime.current()
     with current.board.read() as db:
-        slot = history.get(db, name, run_id)
+        job_run = history.get(db, name, run_id)
 
     def goes_on(db: Session) -> bool:
-        return follow and history.may_still_write(db, db.get_one(JobRun, slot.id))
+        return follow and history.may_still_write(db, db.get_one(JobRun, job_run.id))
 
-    if slot.state is not JobState.SKIPPED or as_json:
-        run_log.show(Run.of(RunKind.JOB, slot.id), goes_on, raw=raw, as_json=as_json)
+    if job_run.state is not JobState.SKIPPED or as_json:
+        run_log.show(Run.of(RunKind.JOB, job_run.id), goes_on, raw=raw, as_json=as_json)
     if not (raw or as_json):
         with current.board.read() as db:
-            slot = db.get_one(JobRun, slot.id)
-            found, filed = history.as_json(current, db, slot), history.findings_of(db, slot)
+            job_run = db.get_one(JobRun, job_run.id)
+            found, filed = history.as_json(current, db, job_run), history.findings_of(db, job_run)
         output.say()
         output.facts(
             [
-                (f"Run {slot.id}", slot.state.value),
-                ("Module", slot.module),
+                (f"Run {job_run.id}", job_run.state.value),
+                ("Module", job_run.module),
                 ("Waiting", found["waiting"]),
-                ("Outcome", slot.reason or slot.summary),
+                ("Outcome", job_run.reason or job_run.summary),
                 ("Cost", _cost(found)),
                 *(("Finding", f"Ticket {one.id} ({one.state}): {one.title}") for one in filed),
             ]

@@ -26,7 +26,8 @@ group = typer.Typer(no_args_is_help=True, help="A project's facts, each with its
 commands.add_typer(group, name="memory")
 
 Project = Annotated[
-    str | None, typer.Option(metavar="DIR", help="A folder or a preset; this project by default.")
+    str | None,
+    typer.Option(metavar="DIR", help="A folder or a project's name; this one by default."),
 ]
 FactId = Annotated[str, typer.Argument(metavar="ID")]
 

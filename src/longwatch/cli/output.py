@@ -14,7 +14,6 @@ import typer
 from longwatch import runtime
 from longwatch.clock import spoken, utcnow
 from longwatch.config.paths import Paths
-from longwatch.host.stack import Stack
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 Limit = Annotated[int | None, typer.Option(min=1, max=10**9, help="Only the newest so many.")]
@@ -23,7 +22,8 @@ Since = Annotated[
 ]
 Until = Annotated[str | None, typer.Option(metavar="WHEN", help="Up to this date, or this age.")]
 InProject = Annotated[
-    str | None, typer.Option(metavar="DIR", help="A folder, a part of its path, or a preset.")
+    str | None,
+    typer.Option(metavar="DIR", help="A folder, a part of its path, or a project's name."),
 ]
 OnPeer = Annotated[str | None, typer.Option(metavar="NAME", help="On that machine.")]
 # So that a text such as "- a list" is not taken for options.
@@ -116,6 +116,5 @@ def command(words: str) -> str:
 
 
 def warn_if_down() -> None:
-    current = runtime.current()
-    if current.broker.is_private and not Stack.running(current.paths):
+    if runtime.current().is_down:
         warn(f"It is stored, and waits: Longwatch is not running. Start it with `{command('up')}`.")

@@ -9,7 +9,7 @@ from longwatch import runtime
 from longwatch.cli import inputs, output
 from longwatch.cli.output import AsJson
 from longwatch.host.git import project_of
-from longwatch.tickets import grants
+from longwatch.runs import kept_hosts
 
 commands = typer.Typer()
 group = typer.Typer(no_args_is_help=True, help="The hosts that agents may reach.")
@@ -22,7 +22,7 @@ def hosts(as_json: AsJson = False) -> None:
     current = runtime.current()
     found: list[tuple[str, str | None]] = [(name, None) for name in current.settings.sandbox.hosts]
     with current.board.read() as db:
-        found += [(host.name, host.project) for host in grants.kept_hosts(db)]
+        found += [(host.name, host.project) for host in kept_hosts.listed(db)]
     if as_json:
         output.emit([{"host": name, "project": project} for name, project in found])
     elif found:
@@ -40,7 +40,7 @@ def allow(
     """Open a host to a project's agents, from each one's next start."""
     current, caller = runtime.current(), inputs.caller()
     with current.board.write() as db:
-        kept = grants.keep_host(db, host, inputs.expanded(project), caller=caller)
+        kept = kept_hosts.keep(db, host, inputs.expanded(project), caller=caller)
     if as_json:
         output.emit({"host": kept.name, "project": kept.project})
         return
@@ -60,7 +60,7 @@ def forget(
     """Close a kept host again, from each agent's next start."""
     folder, caller = project and inputs.expanded(project), inputs.caller()
     with runtime.current().board.write() as db:
-        closed = grants.forget_host(db, host, folder, caller=caller)
+        closed = kept_hosts.forget(db, host, folder, caller=caller)
     if as_json:
         output.emit([{"host": one.name, "project": one.project} for one in closed])
     else:

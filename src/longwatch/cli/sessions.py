@@ -154,7 +154,7 @@ def _describe(shown: SessionView, *, in_full: bool) -> None:
         ("Requests", "\n".join(f"- {one_line(r, 84)}" for r in shown["user_requests"])),
         ("Transcript", shown["transcript"] or "deleted; `--events` shows what the index keeps"),
     ]
-    output.facts([("Session", shown["session_id"]), *rows, *details * in_full])
+    output.facts([("Session", shown["session_id"]), *rows, *(details if in_full else [])])
 
 
 def _show_matches(shown: SessionView, query: Query, after: int) -> None:

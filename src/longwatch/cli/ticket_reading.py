@@ -43,7 +43,7 @@ def list_tickets(
     else:
         current, caller = runtime.current(), inputs.caller()
         with current.board.read() as db:
-            wanted = search.Wanted.of(current, db, states=state or [], **filters)
+            wanted = search.TicketFilter.of(current, db, states=state or [], **filters)
             found = list(map(lookup.as_json, search.find(db, wanted, most, caller=caller)))
     if as_json:
         output.emit(found)

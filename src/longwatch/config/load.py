@@ -41,10 +41,6 @@ class Source:
         return parse(self.text, "config.toml", self.variables)
 
 
-def load(path: Path) -> Settings:
-    return Source.read(path).settings
-
-
 def parse(text: str, name: str, variables: Mapping[str, str] | None = None) -> Settings:
     values = from_toml(text, name)
     variables = overriding_variables() if variables is None else variables

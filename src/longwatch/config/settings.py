@@ -25,6 +25,7 @@ Autonomy = Literal["edit", "contained", "develop", "full"]
 PermissionMode = Literal["acceptEdits", "auto", "bypassPermissions", "manual", "dontAsk", "plan"]
 LandMode = Literal["none", "merge", "push", "branch"]
 Share = Annotated[float, Field(gt=0, le=1)]
+CronOrOff = Annotated[str, AfterValidator(lambda line: line and cron.check(line))]
 Dollars = Annotated[float, Field(ge=0.01)]
 Port = Annotated[Count, Field(ge=1, le=65535)]
 
@@ -97,14 +98,9 @@ class Context(Section):
     # Lower, and a slow model's hand-off is lost; higher, and a hung one holds up the inbox.
     handoff_timeout: DurationWithUnit = timedelta(minutes=3)
     idle_handoff: DelayWithUnit = timedelta(hours=4)
-    rotate: str = "0 3 * * *"
+    rotate: CronOrOff = "0 3 * * *"
     # Lower, and a rotation cuts into a person's evening; higher, and it drifts into the morning.
     max_defer: DelayWithUnit = timedelta(minutes=30)
-
-    @field_validator("rotate")
-    @classmethod
-    def _cron_or_nothing(cls, line: str) -> str:
-        return line and cron.check(line)
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -261,14 +257,9 @@ class Telegram(Section):
 
 
 class Report(Section):
-    schedule: str = "0 7 * * *"
+    schedule: CronOrOff = "0 7 * * *"
     # Lower, and a bad night is many messages; higher, and a question waits for longer.
     gather: Delay = timedelta(minutes=1)
-
-    @field_validator("schedule")
-    @classmethod
-    def _cron_or_nothing(cls, line: str) -> str:
-        return line and cron.check(line)
 
 
 class Vault(Section):
@@ -382,7 +373,7 @@ class Settings(BaseModel):
         return self
 
     def profile(self, name: str) -> Profile:
-        """One that has left the settings counts as the default, until its run fails to start."""
+        """One that has left the settings counts as the default. The gate holds its work back."""
         return self.profiles.get(name) or Profile()
 
     @field_validator("database_url")

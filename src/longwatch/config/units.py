@@ -91,14 +91,14 @@ def typed_spaces(command: str) -> str:
     return command
 
 
-def _no_switch(value: object) -> object:
+def no_switch(value: object) -> object:
     """Pydantic would take true for 1."""
     if isinstance(value, bool):
         raise ValueError("must be a number")
     return value
 
 
-Count = Annotated[int, BeforeValidator(_no_switch)]
+Count = Annotated[int, BeforeValidator(no_switch)]
 Delay = Annotated[timedelta, BeforeValidator(parse_duration)]
 Duration = Annotated[Delay, AfterValidator(_positive)]
 # Where 7, meant as days or minutes and read as seconds, would destroy something.

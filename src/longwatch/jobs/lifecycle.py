@@ -45,15 +45,15 @@ class JobWork:
 
     def _ready(self, gate: Gate) -> Iterator[Offer]:
         queued = select(JobRun).filter_by(finished_at=None, state=JobState.QUEUED)
-        for slot in gate.db.scalars(queued.order_by(JobRun.id)).all():
-            offer = waiting.offer(gate, slot)
+        for job_run in gate.db.scalars(queued.order_by(JobRun.id)).all():
+            offer = waiting.offer(gate, job_run)
             if not waiting.for_other_runs(gate, offer.run):
                 yield offer
 
     def begin(self, tx: Transaction, run: Run) -> None:
-        slot = tx.get_one(JobRun, run.owner_id)
-        states.start(tx, slot)
-        activity.record(tx, "job.started", f"Job {slot.job} started.", job=slot.job)
+        job_run = tx.get_one(JobRun, run.owner_id)
+        states.start(tx, job_run)
+        activity.record(tx, "job.started", f"Job {job_run.job} started.", job=job_run.job)
 
     def plan(self, runtime: Runtime, run: Run, folder: RunFolder) -> Plan:
         return plan.of(runtime, run, folder)
@@ -74,44 +74,44 @@ class JobWork:
 
     def settle(self, runtime: Runtime, tx: Transaction, run: Run, verdict: Verdict) -> None:
         """One that fails is not tried again: its next slot is its retry."""
-        slot = tx.get_one(JobRun, run.owner_id)
+        job_run = tx.get_one(JobRun, run.owner_id)
         besides = [refusals.in_short(verdict.refusals), *verdict.notes]
-        if slot.state is JobState.STOPPED:
-            slot.reason = "\n".join(filter(None, [slot.reason, *besides]))
-        if slot.state is not JobState.RUNNING:
+        if job_run.state is JobState.STOPPED:
+            job_run.reason = "\n".join(filter(None, [job_run.reason, *besides]))
+        if job_run.state is not JobState.RUNNING:
             return
-        slot.reason = verdict.reason and "\n".join(filter(None, [verdict.reason, *besides]))
-        slot.summary = "\n".join(filter(None, [verdict.summary, *besides])) or None
-        slot.losses += verdict.outcome is Outcome.LOST
-        if run.was_cut_short and slot.losses < MOST_LOSSES:
-            states.requeue(tx, slot)
+        job_run.reason = verdict.reason and "\n".join(filter(None, [verdict.reason, *besides]))
+        job_run.summary = "\n".join(filter(None, [verdict.summary, *besides])) or None
+        job_run.losses += verdict.outcome is Outcome.LOST
+        if run.was_cut_short and job_run.losses < MOST_LOSSES:
+            states.requeue(tx, job_run)
             return
         ending = JobState.DONE if verdict.outcome is Outcome.DONE else JobState.FAILED
-        states.end(tx, slot, ending, slot.reason)
-        slot.tickets = _file_findings(runtime, tx, slot, verdict.report)
-        slot.findings = len(slot.tickets)
-        text = f"Job {slot.job} is {slot.state}. {slot.reason or ''}".strip()
-        activity.record(tx, f"job.{slot.state}", text, job=slot.job)
+        states.end(tx, job_run, ending, job_run.reason)
+        job_run.tickets = _file_findings(runtime, tx, job_run, verdict.report)
+        job_run.findings = len(job_run.tickets)
+        text = f"Job {job_run.job} is {job_run.state}. {job_run.reason or ''}".strip()
+        activity.record(tx, f"job.{job_run.state}", text, job=job_run.job)
 
-        telling.of_the_end(runtime, tx, slot, verdict)
+        telling.of_the_end(runtime, tx, job_run, verdict)
 
 
 def requeue_abandoned(tx: Transaction) -> list[JobRun]:
     """Those that are marked as running, with no run behind them."""
     running = select(JobRun).filter_by(finished_at=None, state=JobState.RUNNING)
     found = list(tx.scalars(running.where(~records.is_open_for(RunKind.JOB, JobRun.id))))
-    for slot in found:
-        states.requeue(tx, slot)
+    for job_run in found:
+        states.requeue(tx, job_run)
     return found
 
 
-def _file_findings(runtime: Runtime, db: Session, slot: JobRun, report: Json) -> list[int]:
-    folder, caller = folder_for(runtime, Job(**slot.definition)), caller_for(slot.job)
+def _file_findings(runtime: Runtime, db: Session, job_run: JobRun, report: Json) -> list[int]:
+    folder, caller = folder_for(runtime, Job(**job_run.definition)), caller_for(job_run.job)
     found = report.get("findings", [])
     if len(found) > MOST_FINDINGS:
         rest = found[MOST_FINDINGS - 1 :]
         body = "\n\n".join(f"{one['title']}\n{one.get('body', '')}" for one in rest)
-        title = f"{len(rest)} more findings of {slot.job}, the first: {rest[0]['title']}"
+        title = f"{len(rest)} more findings of {job_run.job}, the first: {rest[0]['title']}"
         found = [*found[: MOST_FINDINGS - 1], {"title": title, "body": body}]
     filed = [
         findings.file(

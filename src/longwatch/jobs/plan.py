@@ -43,11 +43,11 @@ _COLLECT = 'sh -c "$1"; echo "(exit code $?)"'
 
 def of(runtime: Runtime, run: Run, folder: RunFolder) -> Plan:
     with runtime.board.read() as db:
-        slot = db.get_one(JobRun, run.owner_id)
-        known = findings.titles(db, caller_for(slot.job))
+        job_run = db.get_one(JobRun, run.owner_id)
+        known = findings.titles(db, caller_for(job_run.job))
         edited = lookup.half_edited(db) | {r.repository for r in records.open_anywhere(db)}
-    job = Job(**slot.definition)
-    cwd, env = folder_for(runtime, job), {"LONGWATCH_JOB": slot.job}
+    job = Job(**job_run.definition)
+    cwd, env = folder_for(runtime, job), {"LONGWATCH_JOB": job_run.job}
     if not cwd.is_dir():
         raise LongwatchError(f"The folder {cwd} does not exist; change the job's workdir.")
 
@@ -59,7 +59,9 @@ def of(runtime: Runtime, run: Run, folder: RunFolder) -> Plan:
         _save_for_a_command(runtime, run, cwd)
     else:
         profile = agent.profile_named(runtime, job.profile)
-        steps, stdin = _for_an_agent(job, slot, known, folder, resumed=agent.resumes(runtime, run))
+        steps, stdin = _for_an_agent(
+            job, job_run, known, folder, resumed=agent.resumes(runtime, run)
+        )
         given = Assignment(cwd, INSTRUCTIONS, _REPORT, model=job.model, project=cwd)
         steps.append(agent.step(runtime, run, folder, given))
         if not profile.read_only:
@@ -79,16 +81,18 @@ def _save_for_a_command(runtime: Runtime, run: Run, cwd: Path) -> None:
 
 
 def _for_an_agent(
-    job: Job, slot: JobRun, known: list[str], folder: RunFolder, *, resumed: bool
+    job: Job, job_run: JobRun, known: list[str], folder: RunFolder, *, resumed: bool
 ) -> tuple[list[Step], str]:
-    heading = f"Scheduled job: {slot.job}" + (f", module {slot.module}" if slot.module else "")
+    heading = f"Scheduled job: {job_run.job}" + (
+        f", module {job_run.module}" if job_run.module else ""
+    )
     if resumed:
         return [], text.inert(
             f"{heading}\n\nYou were interrupted. Check how far you got, and continue."
         )
     parts, commands = [heading, job.prompt], list(job.collect)
-    if slot.module:
-        module = job.modules[job.module_names.index(slot.module)]
+    if job_run.module:
+        module = job.modules[job.module_names.index(job_run.module)]
         parts.append(module.prompt)
         commands += module.collect
     if known:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from sqlalchemy.orm import Session
 
 from longwatch.host.git import repository_of
-from longwatch.host.stack import Stack
 from longwatch.jobs.files import Job, caller_for, folder_for
 from longwatch.runs.gate import Gate
 from longwatch.runs.work import Offer
@@ -15,16 +14,16 @@ from longwatch.store.jobs import JobRun, JobState
 from longwatch.store.runs import Run, RunKind
 
 
-def offer(gate: Gate, slot: JobRun) -> Offer:
-    job = Job(**slot.definition)
+def offer(gate: Gate, job_run: JobRun) -> Offer:
+    job = Job(**job_run.definition)
     is_agent = not job.command
     writes = is_agent and not gate.runtime.settings.profile(job.profile).read_only
     edits = repository_of(folder_for(gate.runtime, job)) if writes else None
     run = Run(
         kind=RunKind.JOB,
-        owner_id=slot.id,
-        work_name=f"job-{slot.job}",
-        profile=job.profile if is_agent else caller_for(slot.job),
+        owner_id=job_run.id,
+        work_name=f"job-{job_run.job}",
+        profile=job.profile if is_agent else caller_for(job_run.job),
         priority=0,
         extra_slot=not is_agent,
         repository=str(edits) if edits else None,
@@ -43,13 +42,13 @@ def for_other_runs(gate: Gate, run: Run) -> str | None:
     return None
 
 
-def why(runtime: Runtime, db: Session, slot: JobRun) -> str | None:
-    if slot.state is not JobState.QUEUED:
+def why(runtime: Runtime, db: Session, job_run: JobRun) -> str | None:
+    if job_run.state is not JobState.QUEUED:
         return None
     gate = Gate(runtime, db)
-    asked = offer(gate, slot)
+    asked = offer(gate, job_run)
     if held := gate.hold_on(asked.candidate):
         return held
-    if runtime.broker.is_private and not Stack.running(runtime.paths):
+    if runtime.is_down:
         return "Longwatch is not running"
     return for_other_runs(gate, asked.run) or Host.named(db, runtime.host).held_by

@@ -31,7 +31,6 @@ from longwatch.tickets import (
 )
 from longwatch.tickets.request import TITLE_LIMIT
 
-# The work of one that ended so was done, and a person may have put the rest right.
 _INHERITED = (
     "project",
     "workdir",

@@ -21,7 +21,7 @@ from longwatch.runtime import Runtime
 from longwatch.store import activity
 from longwatch.store.tickets import Ticket, TicketState
 from longwatch.tickets import actions, comments, detail, diff, editing, filing, lookup, resuming
-from longwatch.tickets.search import Wanted, find
+from longwatch.tickets.search import TicketFilter, find
 from longwatch.tickets.views import ToolCallView
 
 LOG_TAIL = 100_000  # bytes
@@ -119,7 +119,7 @@ class BoardTools:
         caller = self._caller()
         with self._runtime.board.read() as db:
             states = [TicketState(state)] if state else []
-            wanted = Wanted.of(
+            wanted = TicketFilter.of(
                 self._runtime, db, states=states, search=search, project=project, since=since
             )
             found = find(db, wanted, limit, caller=caller)

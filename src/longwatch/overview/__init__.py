@@ -1,1 +1,1 @@
-"""Read-only views of the whole installation."""
+"""The whole installation as a person sees it: status, what needs them, and the report."""

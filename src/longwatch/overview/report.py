@@ -11,6 +11,7 @@ from longwatch.access.callers import Caller, Right
 from longwatch.alerts import duties, keys, notes
 from longwatch.alerts import record as alerts
 from longwatch.clock import SKEW, rfc3339, utcnow
+from longwatch.config import moments
 from longwatch.errors import BadInput
 from longwatch.jobs import history
 from longwatch.overview import needs
@@ -19,12 +20,11 @@ from longwatch.overview.views import (
     IncidentView,
     JobTotalsView,
     NeedView,
-    NoteView,
+    NotificationView,
     ReportView,
 )
 from longwatch.recall.memory import facts, projects
 from longwatch.recall.memory.folder import Memory
-from longwatch.recall.sessions.filters import Filter
 from longwatch.runs import pauses, spending
 from longwatch.runtime import Runtime
 from longwatch.store.activity import Activity
@@ -55,8 +55,7 @@ def mark(db: Session) -> datetime:
 
 def start(runtime: Runtime, when: str | None) -> datetime | None:
     """From a date, or an age such as 12h."""
-    moment = Filter.of(runtime, None, when, None).since
-    return datetime.fromisoformat(moment) if moment else None
+    return moments.parse(when, runtime.zone) if when else None
 
 
 def is_recent(view: ReportView) -> bool:
@@ -214,7 +213,7 @@ def _outages(db: Session, since: datetime, until: datetime) -> Iterator[Incident
         yield {"text": text, "count": 1, "at": began, "ended_at": None}
 
 
-def _notes(db: Session, since: datetime, until: datetime) -> list[NoteView]:
+def _notes(db: Session, since: datetime, until: datetime) -> list[NotificationView]:
     written = select(Activity).filter_by(kind=notes.KIND).order_by(Activity.id)
     found = db.scalars(written.where(Activity.at > since, Activity.at <= until))
     return [{"text": note.text, "at": rfc3339(note.at)} for note in found]

@@ -54,7 +54,7 @@ class SettledView(JsonView):
     text: str
 
 
-class NoteView(JsonView):
+class NotificationView(JsonView):
     text: str
     at: Time
 
@@ -97,7 +97,7 @@ class ReportView(JsonView):
     waiting: WaitingView
     jobs: list[JobTotalsView]
     incidents: list[IncidentView]
-    notes: list[NoteView]  # to the user, where there is no Telegram to take them
+    notes: list[NotificationView]  # to the user, where there is no Telegram to take them
     corrections: list[CorrectionView]
     cost_usd: dict[str, float]  # "total", and each cause
 

@@ -26,7 +26,7 @@ MOST_PUSHED = 8
 WIDTH, MOST_LINES = 60, 22
 
 
-class Section(NamedTuple):
+class ReportSection(NamedTuple):
     heading: str
     lines: list[str]
 
@@ -92,7 +92,7 @@ def heading(runtime: Runtime, view: ReportView) -> str:
     return f"Report since {since}" + ("" if view["needs_you"] else "\nNothing needs you.")
 
 
-def sections(view: ReportView) -> list[Section]:
+def sections(view: ReportView) -> list[ReportSection]:
     """Those that have anything in them, each with its count."""
     asking = {need["ticket"] for need in view["needs_you"] if need["kind"] == NeedKind.FAILED}
     to_land = {need["ticket"] for need in view["to_land"]}
@@ -114,10 +114,12 @@ def sections(view: ReportView) -> list[Section]:
             for one in view["corrections"]
         ],
     }
-    return [Section(f"{name} ({len(lines):,})", lines) for name, lines in every.items() if lines]
+    return [
+        ReportSection(f"{name} ({len(lines):,})", lines) for name, lines in every.items() if lines
+    ]
 
 
-def fitted(found: Sequence[Section], most: int) -> list[Section]:
+def fitted(found: Sequence[ReportSection], most: int) -> list[ReportSection]:
     """Shares out so many lines. A heading with its gap takes two, and the first section leads."""
     shares, left = [0] * len(found), most - 2 * len(found)
     turns = [0, *range(len(found))] if found else []
@@ -126,7 +128,7 @@ def fitted(found: Sequence[Section], most: int) -> list[Section]:
             if left > 0 and shares[n] < len(found[n].lines):
                 shares[n], left = shares[n] + 1, left - 1
     return [
-        Section(
+        ReportSection(
             one.heading + (", the first:" if 0 < share < len(one.lines) else ""), one.lines[:share]
         )
         for one, share in zip(found, shares, strict=True)

@@ -52,7 +52,7 @@ def matching(db: Session, owner: ColumnElement[bool]) -> list[Run]:
 
 
 def earlier(db: Session, run: Run) -> list[Run]:
-    """The ended runs of the same ticket, slot of a job, or one-shot."""
+    """The ended runs of the same ticket, job run or one-shot."""
     return matching(db, Run.of(run.kind, run.owner_id) & Run.ended_at.is_not(None))
 
 

@@ -1,4 +1,4 @@
-"""What tickets, jobs and one-shots must each supply in order to be run."""
+"""What each kind of work, such as a ticket or a landing, supplies in order to be run."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field

@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass, replace
 
 from longwatch.checkout import leftovers
-from longwatch.checkout.leftovers import MOST_NAMED, Leftovers, Order
+from longwatch.checkout.leftovers import MOST_NAMED, Leftovers, LeftoversOrder
 from longwatch.config.text import encodable
 from longwatch.runs import confinement, records, verdict
 from longwatch.runs.folder import RunFolder
@@ -45,7 +45,9 @@ def around(
     strays.note_target(checkout, ticket.target, folder)
     git = confinement.git(runtime, checkout.folder, write=[top])
     unset = sorted(runtime.agent_env.keys() - git.env.keys())
-    order = Order(str(top), list(git.prefix), unset, bool(ticket.verify), copied_for(folder))
+    order = LeftoversOrder(
+        str(top), list(git.prefix), unset, bool(ticket.verify), copied_for(folder)
+    )
     order.write(leftovers.order_in(folder.path))
 
     def step(when: str) -> Step:

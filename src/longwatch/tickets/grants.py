@@ -1,16 +1,13 @@
-"""What a person allows: a ticket's refused calls or its change, exactly, and hosts."""
+"""What a person allows: a ticket's refused calls or its change, exactly."""
 
 import hashlib
 from pathlib import Path
 
 import msgspec
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from longwatch.access.callers import Caller, Right
 from longwatch.claude import refusals
-from longwatch.config.settings import host_name
-from longwatch.errors import BadInput, LongwatchError, NotFound
+from longwatch.errors import BadInput, LongwatchError
 from longwatch.host.git import project_of
 from longwatch.store import activity
 from longwatch.store.reasons import Reason
@@ -91,31 +88,6 @@ def decline(ticket: Ticket) -> None:
         msgspec.structs.replace(one, grantable=False) for one in refusals.load(ticket.refused)
     )
     ticket.refused = refusals.dump(list(declined))
-
-
-def kept_hosts(db: Session) -> list[KeptHost]:
-    return list(db.scalars(select(KeptHost).order_by(KeptHost.project, KeptHost.name)))
-
-
-def keep_host(db: Session, name: str, project: Path, *, caller: Caller) -> KeptHost:
-    caller.require(Right.APPROVE, "change the hosts that agents reach")
-    if not project.is_dir():
-        raise BadInput(f"The folder {project} does not exist; name the project's.")
-    try:
-        name = host_name(name)
-    except ValueError as error:
-        raise BadInput(f"The command {error}.") from None
-    return db.merge(KeptHost(project=str(project_of(project)), name=name))
-
-
-def forget_host(db: Session, name: str, project: Path | None, *, caller: Caller) -> list[KeptHost]:
-    caller.require(Right.APPROVE, "change the hosts that agents reach")
-    named = [host for host in kept_hosts(db) if host.name == name.strip().lower()]
-    if not (found := [h for h in named if not project or h.project == str(project_of(project))]):
-        raise NotFound(f"The host {name!r} is not kept; `longwatch sandbox hosts` lists them.")
-    for host in found:
-        db.delete(host)
-    return found
 
 
 def _keep(db: Session, ticket: Ticket, hosts: set[str]) -> None:

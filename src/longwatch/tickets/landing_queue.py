@@ -18,6 +18,7 @@ from longwatch.store.transaction import Transaction
 from longwatch.tickets import presets
 
 PROFILE = "(landing)"  # under which the gate learns how much RAM one takes
+# The work of one that ended so was done, and a person may have put the rest right.
 _STOPS = (Reason.LANDING, Reason.CONFLICT, Reason.VERIFY_MERGED)
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, V
 from longwatch.config.load import in_words, main_problem, suggest
 from longwatch.config.settings import LandMode
 from longwatch.config.text import encodable
-from longwatch.config.units import parse_duration
+from longwatch.config.units import no_switch, parse_duration
 from longwatch.errors import BadInput, TooLarge
 from longwatch.store.base import storable
 from longwatch.tickets import json_values
@@ -27,18 +27,12 @@ def _model_name(value: object) -> object:
     return value
 
 
-def _dollars(value: object) -> object:
-    if isinstance(value, bool):  # pydantic would take true for 1
-        raise ValueError("must be a number")
-    return value
-
-
 def _seconds(value: object) -> float:
     return parse_duration(value).total_seconds()
 
 
 ModelName = Annotated[str, BeforeValidator(_model_name)]
-Budget = Annotated[float, Field(ge=0.01, le=1_000_000), BeforeValidator(_dollars)]
+Budget = Annotated[float, Field(ge=0.01, le=1_000_000), BeforeValidator(no_switch)]
 Seconds = Annotated[
     float, Field(gt=0), BeforeValidator(_seconds, json_schema_input_type=float | str)
 ]

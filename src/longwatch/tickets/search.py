@@ -10,9 +10,9 @@ from sqlalchemy.orm import Session, aliased
 
 from longwatch.access import visibility
 from longwatch.access.callers import Caller
+from longwatch.config import moments
 from longwatch.config.load import suggest
 from longwatch.errors import BadInput, TooLarge
-from longwatch.recall.sessions.filters import Filter
 from longwatch.runtime import Runtime
 from longwatch.store import ticket_words
 from longwatch.store.board import LARGEST_ID
@@ -23,7 +23,7 @@ LIMIT = 500  # characters of a search
 
 
 @dataclass(frozen=True)
-class Wanted:
+class TicketFilter:
     states: Sequence[TicketState] = ()
     words: str = ""
     project: str | None = None
@@ -40,14 +40,12 @@ class Wanted:
         search: str | None = None,
         project: str | None = None,
         since: str | None = None,
-    ) -> "Wanted":
+    ) -> "TicketFilter":
         """From what a person typed. ``project`` is a project's name, or a folder's path."""
         if max(len(search or ""), len(project or ""), len(since or "")) > LIMIT:
             raise TooLarge(f"The search is over {LIMIT} characters; give a few words.")
-        moment = Filter.of(runtime, None, since, None).since if since else None
-        wanted = cls(
-            states, (search or "").strip(), since=datetime.fromisoformat(moment) if moment else None
-        )
+        moment = moments.parse(since, runtime.zone) if since else None
+        wanted = cls(states, (search or "").strip(), since=moment)
         if not project:
             return wanted
         if project.startswith(("/", ".", "~")):
@@ -68,7 +66,7 @@ class Wanted:
 
 def find(
     db: Session,
-    wanted: Wanted,
+    wanted: TicketFilter,
     limit: int | None,
     after: int | None = None,
     before: int | None = None,
@@ -86,7 +84,13 @@ def find(
 
 
 def of_a_state(
-    db: Session, wanted: Wanted, state: TicketState, limit: int, skip: int = 0, *, caller: Caller
+    db: Session,
+    wanted: TicketFilter,
+    state: TicketState,
+    limit: int,
+    skip: int = 0,
+    *,
+    caller: Caller,
 ) -> list[Ticket]:
     """Those that wait are in the order in which they would run, and the rest have the latest
     first."""
@@ -98,7 +102,7 @@ def of_a_state(
     return list(db.scalars(query.limit(limit).offset(skip)))
 
 
-def counts(db: Session, wanted: Wanted, *, caller: Caller) -> dict[str, int]:
+def counts(db: Session, wanted: TicketFilter, *, caller: Caller) -> dict[str, int]:
     query = _matching(db, replace(wanted, states=()), caller).group_by(Ticket.state)
     found = dict(db.execute(query.with_only_columns(Ticket.state, func.count())).all())
     return {state.value: found.get(state, 0) for state in TicketState}
@@ -112,7 +116,7 @@ def index(db: Session, ticket: Ticket) -> None:
     db.execute(changed.values(words=words).execution_options(synchronize_session=False))
 
 
-def _filtered(wanted: Wanted, caller: Caller) -> Select[Ticket]:
+def _filtered(wanted: TicketFilter, caller: Caller) -> Select[Ticket]:
     query = select(Ticket).where(visibility.tickets(caller))
     if wanted.states:
         query = query.where(Ticket.state.in_(wanted.states))
@@ -129,7 +133,7 @@ def _filtered(wanted: Wanted, caller: Caller) -> Select[Ticket]:
     return query
 
 
-def _numbered(wanted: Wanted, caller: Caller) -> Select[Ticket] | None:
+def _numbered(wanted: TicketFilter, caller: Caller) -> Select[Ticket] | None:
     """A search for 12 or #12 also finds ticket 12."""
     digits = wanted.words.removeprefix("#")
     if not (digits.isascii() and digits.isdigit() and int(digits) <= LARGEST_ID):
@@ -137,7 +141,7 @@ def _numbered(wanted: Wanted, caller: Caller) -> Select[Ticket] | None:
     return _filtered(wanted, caller).where(Ticket.id == int(digits))
 
 
-def _matching(db: Session, wanted: Wanted, caller: Caller) -> Select[Ticket]:
+def _matching(db: Session, wanted: TicketFilter, caller: Caller) -> Select[Ticket]:
     query, _ = word_search.narrow(db, _filtered(wanted, caller), wanted.words)
     if (numbered := _numbered(wanted, caller)) is None:
         return query

@@ -58,7 +58,7 @@ def _missing_from(
     found = []
     for one in earlier:
         work = _work_of(git, one) if _shares_a_repository(runtime, one, git) else None
-        if work and not _holds(git, commit, work):
+        if work and not git.contains(commit, work):
             found.append(EarlierWork(one.id, work))
     return found
 
@@ -80,14 +80,10 @@ def _work_of(git: Git, ticket: Ticket) -> str | None:
     return next(filter(None, (git.commit_of(f"{name}^{{commit}}") for name in names)), None)
 
 
-def _holds(git: Git, commit: str, ancestor: str) -> bool:
-    return git.find("merge-base", "--is-ancestor", ancestor, commit) is not None
-
-
 def _merged(git: Git, start: str, work: EarlierWork) -> str | None:
-    if _holds(git, start, work.commit):
+    if git.contains(start, work.commit):
         return start
-    if _holds(git, work.commit, start):
+    if git.contains(work.commit, start):
         return work.commit
     try:
         tree = git.run("merge-tree", "--write-tree", "--no-messages", start, work.commit)

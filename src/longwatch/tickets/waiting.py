@@ -5,7 +5,6 @@ from sqlalchemy.orm import Session
 
 from longwatch.access.callers import LONGWATCH, Caller, Right
 from longwatch.clock import utcnow
-from longwatch.host.stack import Stack
 from longwatch.runs.gate import Gate
 from longwatch.runtime import Runtime
 from longwatch.store.hosts import Host
@@ -28,7 +27,7 @@ def why(runtime: Runtime, db: Session, ticket: Ticket, *, caller: Caller) -> str
     candidate = gate.candidate(ticket.profile, ticket.model)
     if held := gate.hold_on(candidate) or gate.full_disk(ticket.workdir):
         return held
-    if runtime.broker.is_private and not Stack.running(runtime.paths):
+    if runtime.is_down:
         return "Longwatch is not running"
     edits = lookup.edits_now(runtime.settings, ticket)
     if editor := next((run for run in gate.everywhere if edits and run.repository == edits), None):

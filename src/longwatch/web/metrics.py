@@ -49,7 +49,7 @@ class _Readings(Collector):
         yield _one("context_fill_ratio", "That size, as a share of the window.", fill)
         yield _one("inbox_age_seconds", "How long the oldest message has waited.", waited)
         yield _one("memory_headroom_bytes", "What is available beyond the reserve.", headroom)
-        yield _one("spend_today_usd", "What today's runs have cost.", today["cost_usd"])
+        yield _one("spend_today_usd", "What all agents have spent today.", today["cost_usd"])
         yield _each("spend_today_tokens", "Tokens used today.", "cause", today["tokens"])
         yield _one("alerts_open", "Faults that have not ended.", len(state["alerts"]))
         ran = {task: runtime.paths.last_run(task) for task in SCHEDULE}

@@ -49,7 +49,7 @@ def make(
     local = local_files.of(runtime, tree, copy=copy, setup=setup)
     tree.top.mkdir(parents=True, exist_ok=True)
     git_settings.ignore(tree.top, map(making.literal, [*local.files, *local.dependencies]))
-    order = making.Order(
+    order = making.WorktreeOrder(
         checkout=str(tree.checkout),
         top=str(tree.top),
         folder=str(tree.folder),
@@ -74,7 +74,7 @@ def make(
 
 def copied_for(folder: RunFolder) -> list[str]:
     """What this run's worktree gets from the checkout."""
-    order = making.Order(**files.read_json(folder.path / _ORDER))
+    order = making.WorktreeOrder(**files.read_json(folder.path / _ORDER))
     return [*order.files, *order.dependencies]
 
 
@@ -91,7 +91,7 @@ def verify(
     limits = _limits(runtime, tree, folder.path / f"{name}.json", sets_up=False, write=write)
     argv = _in_a_shell(runtime, command, "verify")
     if not (obstacle := _obstacle_to_a_view(runtime, tree, command)):
-        order = view.Order(str(tree.checkout), str(tree.top), command, str(limits or ""))
+        order = view.ViewOrder(str(tree.checkout), str(tree.top), command, str(limits or ""))
         files.write_json(file := folder.path / f"{name}-order.json", order._asdict())
         argv = scripts.module(view.__name__, file, *argv)
     elif any(

@@ -10,7 +10,7 @@ from longwatch.errors import LongwatchError
 from longwatch.host.git import Git, repository_of
 from longwatch.runs import confinement, git_settings
 from longwatch.runtime import Runtime
-from longwatch.worktrees.scripts.copies import Copies
+from longwatch.worktrees.scripts.copies import LocalCopies
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,8 @@ class Worktree:
         return any(path.resolve().is_relative_to(self.checkout) for path in needed)
 
 
-def copies_in(git: Git) -> Copies:
-    return Copies(git.folder, Path(git.run("rev-parse", "--absolute-git-dir")))
+def copies_in(git: Git) -> LocalCopies:
+    return LocalCopies(git.folder, Path(git.run("rev-parse", "--absolute-git-dir")))
 
 
 def is_committed(runtime: Runtime, top: Path) -> bool:

@@ -56,9 +56,6 @@ class Checkout:
             raise LongwatchError("No branch is checked out; switch to one.")
         return name
 
-    def head(self) -> str | None:
-        return self._if_any("rev-parse", "--verify", "--quiet", "HEAD")
-
     def changes(self) -> list[PendingChange]:
         flags = ("--porcelain=v2", "--untracked-files=all", "--ignore-submodules=dirty")
         found: dict[str, PendingChange] = {}
@@ -115,9 +112,9 @@ class Checkout:
         if not behind:
             return 0
         if ahead:
-            if not (tree := self._if_any("merge-tree", "--write-tree", ours, target)):
+            if not (tree := self.git.find("merge-tree", "--write-tree", ours, target)):
                 raise LongwatchError("There is a conflict with the upstream; merge it by hand.")
-            signs = self._if_any("config", "--type=bool", "commit.gpgSign") == "true"
+            signs = self.git.find("config", "--type=bool", "commit.gpgSign") == "true"
             options = ["-p", ours, "-p", target, "-m", f"Merge {upstream.ref.split('/', 2)[-1]}"]
             target = self.git.run("commit-tree", *options, *(["-S"] if signs else []), tree)
         try:
@@ -135,7 +132,7 @@ class Checkout:
 
     def is_ahead(self, head: str, upstream: Upstream) -> bool:
         tracking = upstream.push_ref.replace("heads", f"remotes/{upstream.push_remote}", 1)
-        return self._if_any("rev-parse", "--verify", "--quiet", tracking) != head
+        return self.git.commit_of(tracking) != head
 
     def push(self, head: str, upstream: Upstream) -> None:
         """That commit alone: no later one, no tag and no submodule has been checked."""
@@ -163,7 +160,7 @@ class Checkout:
         return self.git.run("log", "-1", "--no-show-signature", "--format=%B", commit)
 
     def commit_named(self, name: str) -> str | None:
-        return self._if_any("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+        return self.git.commit_of(f"{name}^{{commit}}")
 
     def _paths_of(self, commit: str) -> list[str]:
         flags = ("--no-commit-id", "--name-only", "--no-renames", "--root")
@@ -171,15 +168,6 @@ class Checkout:
 
     def _list(self, *args: str) -> list[str]:
         return [item for item in self.git.run(*args).split("\0") if item]
-
-    def _if_any(self, *args: str) -> str | None:
-        """For commands that exit with 1 to say no."""
-        try:
-            return self.git.run(*args)
-        except GitError as error:
-            if error.code != 1:
-                raise
-        return None
 
     def _git_path(self, name: str) -> Path:
         return self.top / self.git.run("rev-parse", "--git-path", name)

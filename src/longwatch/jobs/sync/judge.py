@@ -8,7 +8,7 @@ from pathlib import Path
 
 from longwatch.jobs.sync import rules
 from longwatch.jobs.sync.checkout import Blob, Checkout, PendingChange
-from longwatch.jobs.sync.leftovers import Leftovers
+from longwatch.jobs.sync.leftovers import UnfinishedWork
 from longwatch.jobs.sync.rules import HeldBack, HoldReason
 from longwatch.recall.sources import Vault
 
@@ -17,7 +17,7 @@ from longwatch.recall.sources import Vault
 class Judge:
     checkout: Checkout
     published: str | None  # a commit whose files have already left
-    leftovers: Leftovers
+    leftovers: UnfinishedWork
     indexes: dict[str, Vault]  # by path. Their notes were masked when they were indexed
     exclude: Sequence[str]
     allowed: set[str]

@@ -20,7 +20,7 @@ TICK = timedelta(milliseconds=20)  # the clock that stamps files lags the real o
 
 
 @dataclass(frozen=True)
-class Leftovers:
+class UnfinishedWork:
     """Who left each, in words."""
 
     paths: dict[str, str]
@@ -31,7 +31,7 @@ def is_at_work(db: Session, top: Path) -> bool:
     return any(run.repository == str(top) for run in records.open_anywhere(db))
 
 
-def find(db: Session, state: SyncState, top: Path, changed: Sequence[str]) -> Leftovers:
+def find(db: Session, state: SyncState, top: Path, changed: Sequence[str]) -> UnfinishedWork:
     """The first look after a run blames it for all that has changed since it began, since a later
     edit does not show whose the earlier ones were. That stands while the file is uncommitted."""
     owners, commits = dict[int, str](), dict[str, str]()
@@ -43,8 +43,12 @@ def find(db: Session, state: SyncState, top: Path, changed: Sequence[str]) -> Le
         .where(or_(Ticket.state != TicketState.DONE, JobRun.state != JobState.DONE))
     )
     keys = {path: key_of(path) for path in changed}
-    for run, ticket, slot in db.execute(query):
-        who = f"ticket {ticket.id} ({ticket.state})" if ticket else f"job {slot.job} ({slot.state})"
+    for run, ticket, job_run in db.execute(query):
+        who = (
+            f"ticket {ticket.id} ({ticket.state})"
+            if ticket
+            else f"job {job_run.job} ({job_run.state})"
+        )
         owners[run.id] = who
         commits |= dict.fromkeys(ticket.commits if ticket else (), who)
         if run.id not in state.runs_seen:
@@ -57,4 +61,4 @@ def find(db: Session, state: SyncState, top: Path, changed: Sequence[str]) -> Le
     }
     state.leftovers = {key: runs for key, runs in standing.items() if runs}
     paths = {path: owners[standing[key][-1]] for path, key in keys.items() if standing[key]}
-    return Leftovers(paths, commits)
+    return UnfinishedWork(paths, commits)

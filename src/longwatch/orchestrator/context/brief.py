@@ -39,7 +39,7 @@ _WHAT_HAPPENED = {
 
 
 @dataclass(frozen=True)
-class Section:
+class BriefSection:
     title: str
     body: str
     weight: int = 1  # its claim on the room, when there is too little. 0 takes what is left
@@ -48,7 +48,7 @@ class Section:
 @dataclass(frozen=True)
 class Brief:
     opening: str
-    sections: list[Section]
+    sections: list[BriefSection]
 
     def whole(self) -> str:
         return self._joined([section.body for section in self.sections])
@@ -81,11 +81,11 @@ def compose(runtime: Runtime, reset: Reset | None) -> Brief:
     with runtime.board.read() as db:
         sections = [
             *_handoffs(db, reset),
-            Section("Needs a person", _escalations(db)),
-            Section("Tickets", _tickets(db), weight=2),
-            Section("Inbox", _inbox(db)),
+            BriefSection("Needs a person", _escalations(db)),
+            BriefSection("Tickets", _tickets(db), weight=2),
+            BriefSection("Inbox", _inbox(db)),
         ]
-    sections += [Section("Git", _git(runtime)), *_memory(runtime)]
+    sections += [BriefSection("Git", _git(runtime)), *_memory(runtime)]
     why = f"{_WHAT_HAPPENED[reset.kind]}, because {reset.reason}. " if reset else ""
     opening = f"# Brief, {runtime.local_time(utcnow())}\n{why}This is how things stand."
     return Brief(opening, [section for section in sections if section.body])
@@ -108,15 +108,15 @@ def _cut(body: str, room: int) -> str:
     return (whole_lines if len(whole_lines) > len(text) * 0.8 else text) + "\n…"
 
 
-def _handoffs(db: Session, reset: Reset | None) -> list[Section]:
+def _handoffs(db: Session, reset: Reset | None) -> list[BriefSection]:
     if reset and reset.handoff:
-        return [Section("Your hand-off", reset.handoff, weight=8)]
+        return [BriefSection("Your hand-off", reset.handoff, weight=8)]
     sections = []
     if reset and reset.no_handoff:
-        sections.append(Section("No hand-off", handoff.instead(reset), weight=3))
+        sections.append(BriefSection("No hand-off", handoff.instead(reset), weight=3))
     if (earlier := handoff.latest(db)) and earlier.handoff:
         title = f"Your last hand-off, from {spoken(utcnow() - earlier.step_at)} ago"
-        sections.append(Section(title, earlier.handoff, weight=8))
+        sections.append(BriefSection(title, earlier.handoff, weight=8))
     return sections
 
 
@@ -183,15 +183,17 @@ def _repository(runtime: Runtime) -> str:
     )
 
 
-def _memory(runtime: Runtime) -> list[Section]:
+def _memory(runtime: Runtime) -> list[BriefSection]:
     from longwatch.recall.memory import briefing, projects  # which `status` can do without
 
     project = projects.holding(projects.enabled(runtime), runtime.workdir.resolve())
     if not (memory := briefing.if_readable(project)):
         return []
     return [
-        Section(briefing.STANDING, "\n".join(briefing.standing(memory)), weight=8),
-        Section("From memory", briefing.within(briefing.recent(memory), MEMORY_ROOM), weight=0),
+        BriefSection(briefing.STANDING, "\n".join(briefing.standing(memory)), weight=8),
+        BriefSection(
+            "From memory", briefing.within(briefing.recent(memory), MEMORY_ROOM), weight=0
+        ),
     ]
 
 

@@ -11,7 +11,6 @@ from longwatch.claude import menus
 from longwatch.clock import rfc3339, utcnow, wait_for
 from longwatch.config.queues import Wakeup
 from longwatch.errors import BadInput, LongwatchError, NotRunning
-from longwatch.host.stack import Stack
 from longwatch.orchestrator.dialogs import state
 from longwatch.orchestrator.inbox import messages
 from longwatch.orchestrator.views import QuestionView
@@ -96,7 +95,7 @@ def answer(runtime: Runtime, words: str, question_id: int | None, *, caller: Cal
         _check_is_clear(question, words.strip())
         if question.declined_at:
             messages.post(tx, in_words(tx, question, words), urgent=True)
-        elif runtime.broker.is_private and not Stack.running(runtime.paths):
+        elif runtime.is_down:
             raise NotRunning("Longwatch is not running; answer in `longwatch attach`.")
         state.answer(question, words, utcnow())
         tx.wake(Wakeup.REACT)

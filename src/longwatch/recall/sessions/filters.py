@@ -2,15 +2,12 @@
 
 import json
 import os
-import re
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, tzinfo
 from pathlib import Path
 
-from longwatch.clock import rfc3339, utcnow
+from longwatch.clock import rfc3339
+from longwatch.config import moments
 from longwatch.config.text import encodable
-from longwatch.config.units import parse_duration
-from longwatch.errors import BadInput
 from longwatch.runtime import Runtime
 
 
@@ -32,8 +29,8 @@ class Filter:
             project = os.path.realpath(os.path.expanduser(project.replace("\0", "")))  # noqa: PTH111
         return cls(
             project and encodable(project),
-            _moment(since, runtime.zone, ends=False) if since else None,
-            _moment(until, runtime.zone, ends=True) if until else None,
+            rfc3339(moments.parse(since, runtime.zone)) if since else None,
+            rfc3339(moments.parse(until, runtime.zone, ends=True)) if until else None,
         )
 
     def admits(self, folder: Path) -> bool:
@@ -61,16 +58,3 @@ class Filter:
             conditions += [condition] if moment else []
             values += [moment] if moment else []
         return " AND ".join(conditions), values
-
-
-def _moment(text: str, zone: tzinfo, *, ends: bool) -> str | None:
-    try:
-        if re.fullmatch(r"[\d.\s]+[a-z][\w.\s]*", text := text.strip()):
-            return rfc3339(utcnow() - parse_duration(text))
-        moment = datetime.fromisoformat(text)
-        moment += timedelta(days=ends and len(text) <= len("2026-01-31"))  # that day counts
-        return rfc3339((moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC))
-    except (ValueError, OverflowError):
-        raise BadInput(
-            f"{text!r} is not a time; write a date such as 2026-01-31, or an age such as 7d."
-        ) from None

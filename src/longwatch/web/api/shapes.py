@@ -65,13 +65,13 @@ class Settling(Body):
     text: str = ""
 
 
-class Answer(BaseModel):
+class Returned(BaseModel):
     """Expect new fields and states."""
 
     model_config = ConfigDict(extra="allow")
 
 
-class Refusal(Answer):
+class Refusal(Returned):
     error: str
 
 

@@ -53,7 +53,7 @@ def list_tickets(
     since: Annotated[str | None, Query(description="Filed or ended since, such as 7d.")] = None,
 ) -> Response:
     with runtime.board.read() as db:
-        wanted = search.Wanted.of(
+        wanted = search.TicketFilter.of(
             runtime, db, states=state or [], search=words, project=project, since=since
         )
         found = search.find(db, wanted, paging.limit, paging.start, caller=caller)

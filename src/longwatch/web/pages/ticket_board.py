@@ -45,7 +45,7 @@ def board(
         {"search": words, "project": project, "since": since},
     )
     with runtime.board.read() as db:
-        wanted = search.Wanted.of(runtime, db, states=(), **filters)
+        wanted = search.TicketFilter.of(runtime, db, states=(), **filters)
         if wanted.is_narrowed:
             counts = search.counts(db, wanted, caller=DASHBOARD)
         else:

@@ -14,22 +14,22 @@ from longwatch.worktrees.scripts import relocating
 RECORD = "longwatch-copies.json"
 
 
-class Copy(NamedTuple):
+class LocalCopy(NamedTuple):
     original: str  # a digest of each, as they were when it was made
     made: str
     at: float
     is_dependency: bool
 
 
-class Copies:
+class LocalCopies:
     """Its record lies in the worktree's own git folder, and so goes when the worktree does."""
 
     def __init__(self, top: Path, git_dir: Path) -> None:
         self.top, self._record = top.resolve(), git_dir / RECORD
-        self.known: dict[str, Copy] = {}
+        self.known: dict[str, LocalCopy] = {}
         with contextlib.suppress(OSError, ValueError, TypeError, LookupError, AttributeError):
             found = json.loads(self._record.read_bytes())["copies"]
-            self.known = {name: Copy(*values) for name, values in found.items()}
+            self.known = {name: LocalCopy(*values) for name, values in found.items()}
 
     def update(
         self, checkout: Path, name: str, *, is_dependency: bool, keeps_changes: bool, reserve: int
@@ -43,7 +43,7 @@ class Copies:
             if self.known[name].original == original if is_intact else keeps_changes:
                 return
         # Until it is whole, it is recorded as one that can be replaced.
-        self._note(name, Copy("", "", 0, is_dependency))
+        self._note(name, LocalCopy("", "", 0, is_dependency))
         _delete(target)
         target.parent.mkdir(parents=True, exist_ok=True)
         relocating.copy(source, target, checkout=checkout, top=self.top, reserve=reserve)
@@ -51,7 +51,7 @@ class Copies:
             relocating.rewrite_paths(source, target, checkout=checkout, top=self.top)
         made = _digest(target, is_dependency=is_dependency)
         self._record.touch()  # for the time by the file system's own clock
-        self._note(name, Copy(original, made, self._record.stat().st_ctime, is_dependency))
+        self._note(name, LocalCopy(original, made, self._record.stat().st_ctime, is_dependency))
 
     def delete_dependencies(self) -> list[str]:
         """Those that the next run can copy again, with nothing lost."""
@@ -61,7 +61,7 @@ class Copies:
             if copy.is_dependency and self._is_inside(name) and (self.top / name).is_dir()
         ]
         for name in (found := list(filter(self._is_intact, found))):
-            self._note(name, Copy("", "", 0, is_dependency=True))
+            self._note(name, LocalCopy("", "", 0, is_dependency=True))
             _delete(self.top / name)
         return found
 
@@ -81,7 +81,7 @@ class Copies:
         path = self.top / name
         return self.top in path.parents and path.parent.resolve() / path.name == path.resolve()
 
-    def _note(self, name: str, copy: Copy) -> None:
+    def _note(self, name: str, copy: LocalCopy) -> None:
         self.known[name] = copy
         draft = self._record.with_suffix(".draft")
         draft.write_text(json.dumps({"version": 1, "copies": self.known}))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from longwatch.errors import LongwatchError
 from longwatch.host.git import Git
 from longwatch.worktrees.scripts import submodules
-from longwatch.worktrees.scripts.copies import Copies
+from longwatch.worktrees.scripts.copies import LocalCopies
 
 SET_UP = "longwatch-set-up"  # a mark in the worktree's own git folder
 PATIENCE = 24 * 3600  # seconds; the runner holds the run to its own limit
@@ -20,7 +20,7 @@ PATIENCE = 24 * 3600  # seconds; the runner holds the run to its own limit
 _KEYS_OF_FILTERS = ("git-crypt", "crypt")
 
 
-class Order(NamedTuple):
+class WorktreeOrder(NamedTuple):
     checkout: str
     top: str
     folder: str
@@ -31,7 +31,7 @@ class Order(NamedTuple):
     reserve: int
 
 
-def make(order: Order) -> None:
+def make(order: WorktreeOrder) -> None:
     checkout, top = Path(order.checkout), Path(order.top)
     git = Git(top, os.environ, timeout=PATIENCE)
     if not order.branch and not _git_dir(top):  # a private one holds nobody's work
@@ -51,7 +51,7 @@ def make(order: Order) -> None:
             with contextlib.suppress(FileExistsError):
                 (git_dir / name).symlink_to(keys)
 
-    _copy(order, Copies(top, git_dir))  # first, since a filter may be among them
+    _copy(order, LocalCopies(top, git_dir))  # first, since a filter may be among them
     if not order.branch:
         (git_dir / SET_UP).unlink(missing_ok=True)
         git.run(
@@ -70,7 +70,7 @@ def literal(name: str) -> str:
     return "/" + re.sub(r"([*?\[\\ ])", r"\\\1", name).replace("\n", "?")
 
 
-def _add(git: Git, order: Order) -> None:
+def _add(git: Git, order: WorktreeOrder) -> None:
     if order.branch and not git.commit_of(f"refs/heads/{order.branch}"):
         git.run("branch", "--no-track", order.branch, order.commit)
     at = [order.branch] if order.branch else ["--detach", order.commit]
@@ -86,7 +86,7 @@ def _git_dir(top: Path) -> Path | None:
     return None
 
 
-def _copy(order: Order, copies: Copies) -> None:
+def _copy(order: WorktreeOrder, copies: LocalCopies) -> None:
     for name in (*order.dependencies, *order.files):
         copies.update(
             Path(order.checkout),
@@ -99,6 +99,6 @@ def _copy(order: Order, copies: Copies) -> None:
 
 def main() -> None:
     try:
-        make(Order(**json.load(sys.stdin)))
+        make(WorktreeOrder(**json.load(sys.stdin)))
     except (LongwatchError, OSError) as error:
         sys.exit(str(error))

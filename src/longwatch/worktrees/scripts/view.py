@@ -17,7 +17,7 @@ from longwatch.host import confine
 from longwatch.host.git import Git
 
 
-class Order(NamedTuple):
+class ViewOrder(NamedTuple):
     checkout: str
     top: str
     command: str
@@ -32,7 +32,7 @@ def named_in(command: str, checkout: Path, home: str) -> list[Path]:
     return [Path(os.path.normpath(found)) for found in re.findall(path, command)]
 
 
-def mounts(order: Order, hidden: list[Path]) -> list[str]:
+def mounts(order: ViewOrder, hidden: list[Path]) -> list[str]:
     checkout, top = Path(order.checkout), Path(order.top)
     shown = {path for path in _asked_for(order) if _stays(path, checkout, top)}
     shown = {
@@ -50,7 +50,7 @@ def mounts(order: Order, hidden: list[Path]) -> list[str]:
     return list(map(str, found))
 
 
-def _asked_for(order: Order) -> Iterator[Path]:
+def _asked_for(order: ViewOrder) -> Iterator[Path]:
     """By the command, by the PATH, or by a link that set-up has made."""
     checkout, top = Path(order.checkout), Path(order.top)
     yield from named_in(order.command, checkout, os.environ["HOME"])
@@ -82,7 +82,7 @@ def _links(folder: Path, counterpart: Path, shown: set[Path]) -> Iterator[tuple[
 
 
 def main() -> None:
-    order, argv = Order(**json.loads(Path(sys.argv[1]).read_bytes())), sys.argv[2:]
+    order, argv = ViewOrder(**json.loads(Path(sys.argv[1]).read_bytes())), sys.argv[2:]
     limits = json.loads(Path(order.limits).read_bytes()) if order.limits else {}
     try:
         view = mounts(order, [Path(path).resolve() for path in limits.get("hidden", [])])
