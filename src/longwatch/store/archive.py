@@ -30,6 +30,7 @@ from longwatch.clock import rfc3339, utcnow
 from longwatch.errors import BadInput
 from longwatch.host import files
 from longwatch.host.files import Json
+from longwatch.store import engines
 
 VERSION = 1
 MANIFEST, ROWS, INDEX = "manifest.json", "board.jsonl", "sessions.sqlite3"
@@ -107,8 +108,7 @@ def load(connection: Connection, folder: Path) -> None:
     """Replaces Longwatch's tables, within the caller's transaction, and upgrades them."""
     from longwatch.store import migrations  # Alembic, which no role should carry
 
-    if connection.dialect.name == "postgresql":  # reading the rows may take longer than its limit
-        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+    engines.tolerate_silence(connection)
     old = _tables(connection)
     given = {
         name: connection.scalar(select(func.max(old[name].c.id))) or 0
