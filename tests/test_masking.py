@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shlex
 import string
 import subprocess
@@ -136,6 +137,22 @@ def test_a_value_is_masked_to_its_end(form, value):
 )
 def test_code_and_prose_are_left_alone(text):
     assert scrub(text) == text
+
+
+def test_the_shortcut_for_evident_values_changes_no_result(monkeypatch):
+    chance = random.Random(1)
+    names = ["DB_PASSWORD", "- password", "(secret", "'token", "max_tokens", "a_key", "curl -u me"]
+    joints = ["=", ":", ": ", " = ", " == ", '": ', ": >-\n  "]
+    pieces = [*"aZxk19" * 8, *string.punctuation, " ", "os.", "null"]
+    texts = [
+        f"{chance.choice(names)}{chance.choice(joints)}{quote}"
+        f"{''.join(chance.choices(pieces, k=chance.randint(4, 8)))}{quote}"
+        f"{chance.choice(['', chr(10), ' b', 'b' + quote, quote, ')'])}"
+        for quote in ["", "", '"', "'"] * 3000
+    ]
+    quick = list(map(scrub, texts))
+    monkeypatch.setattr("longwatch.scrub._EVIDENT", re.compile("(?!)"))
+    assert [text for text, masked in zip(texts, quick, strict=True) if scrub(text) != masked] == []
 
 
 def test_a_line_that_repeats_the_start_of_a_secret_does_not_stall():

@@ -52,12 +52,6 @@ _KEYS = {
     r"(?:(?>[^-]|-(?!----)){0,12000}+-----END [A-Z ]*-----"
     r"|(?:[^A-Za-z]{1,20}[A-Za-z0-9+/=]{16,})*)",
 }
-_BY_SHAPE = [(re.compile(sign), re.compile(pattern)) for sign, pattern in _KEYS.items()]
-# Most texts have no sign, and a pass for each last character is quicker than one for each sign.
-_SIGNS = [
-    re.compile(f"{last}(?:{'|'.join(f'(?<={sign})' for sign in _KEYS if sign[-1] == last)})")
-    for last in {sign[-1] for sign in _KEYS}
-]
 # Up to the last @, since people paste passwords into URLs unescaped. A port and a path are none.
 _IN_URL = re.compile(
     r"""://[^\s:/"'\[]*+:(?!(?:\d{2,5}|\$\{\w+\})(?:/[a-z@][a-z]|/v\d|/?\?[a-z]{2}))"""
@@ -81,7 +75,7 @@ _GIVEN = (
 )
 _LISTED = r"""["']?\r?\n[ \t]{1,40}value: """  # as Kubernetes gives a variable
 _OPENINGS = [
-    (sign, name, re.compile(pattern.replace("SIGN", re.escape(sign))))
+    (sign, name, pattern.replace("SIGN", re.escape(sign)))
     for signs, name, pattern in (
         (["passw"], _Name.PASSWORD, rf"SIGN(?:or)?d?(?:{_GIVEN}|{_LISTED}| (?:is )?(?=['\"]))"),
         (["secret"], _Name.PASSWORD, rf"SIGN(?:[_-]?key)?(?:{_GIVEN}|{_LISTED})"),
@@ -107,7 +101,7 @@ _OPENINGS = [
     )
     for sign in signs
 ]
-# Likewise, one pass rules out all the openings that share a word.
+# One pass rules out all the openings that share a word.
 _SHARED = ("pass", "key", "token", "secret", "pwd")
 _OPENINGS_BY_WORD = {word: [one for one in _OPENINGS if word in one[0]] for word in _SHARED} | {
     one[0]: [one] for one in _OPENINGS if not any(word in one[0] for word in _SHARED)
@@ -126,6 +120,7 @@ _QUOTED = {
     ),
     "`": re.compile(r"[^`\n]*+"),
 }
+_QUOTE = re.compile("|".join(map(re.escape, _QUOTED)))
 _OPEN_QUOTES = {
     '"': re.compile(r'(?<!\\)"'),
     "'": re.compile(r"(?<![^\W_])'|'(?!\w)"),  # not an apostrophe
@@ -139,6 +134,12 @@ _LINE = re.compile(r"[^\r\n]*+")
 _REST_OF_LINE = re.compile(r"(?> +[^\s#]\S*)*+")
 _AS_VARIABLE = re.compile(r"(?:\b[A-Z][A-Z\d_]*|(?P<joint>[?&;]|--)[\w-]+)=\Z")
 _AS_KEY = re.compile(r"[ \t]*(?:- )?[\w.-]+: +")
+# A digit after a letter, no sign that code or a reference needs, and an end that is beyond doubt.
+# The rules below would mask just that, whatever stands before its name, so they need not be asked.
+_EVIDENT = re.compile(
+    r"""(?<!== )(?<!\s\s)(["'])?(?=[0-9]{0,99}+[A-Za-z][^0-9\s"']{0,99}+[0-9])"""
+    r"""([A-Za-z0-9!#$%*+/=?@^_~-]{6,99}+)(?(1)\1(?![\w'"\\])|(?![^\r\n]))"""
+)
 
 _REFERENCE = re.compile(
     r"""(?:\$(?:[A-Z_][A-Z\d_]*|[a-z_]+(?:[A-Z][a-z]+)*|\d|\{[\w.]+(?::?[-?=][\w ${}]*)?\})
@@ -170,7 +171,7 @@ def scrub(text: str) -> str:
         text = _ESCAPES.sub("", text)
     if len(text) < 10:
         return text
-    for sign, pattern in _BY_SHAPE if any(signs.search(text) for signs in _SIGNS) else ():
+    for sign, pattern in _keys() if any(signs.search(text) for signs in _signs()) else ():
         if sign.search(text):
             text = pattern.sub(rf"\1{MASK}" if pattern.groups else MASK, text)
     raw = text.encode("ascii", "replace")  # one byte for each character, so places carry over
@@ -188,23 +189,46 @@ def secrets_in(text: str) -> list[str]:
     return [text[start:end] for start, end in _values(text, lower)]
 
 
+# These three compile on first use, since most commands mask nothing.
+@functools.cache
+def _keys() -> list[tuple[re.Pattern[str], re.Pattern[str]]]:
+    return [(re.compile(sign), re.compile(pattern)) for sign, pattern in _KEYS.items()]
+
+
+@functools.cache
+def _signs() -> list[re.Pattern[str]]:
+    """Most texts have no sign, and a pass for each last character is quicker than one for each."""
+    return [
+        re.compile(f"{last}(?:{'|'.join(f'(?<={sign})' for sign in _KEYS if sign[-1] == last)})")
+        for last in {sign[-1] for sign in _KEYS}
+    ]
+
+
+@functools.cache
+def _openings(word: str) -> list[tuple[str, _Name, re.Pattern[str]]]:
+    return [(sign, name, re.compile(pattern)) for sign, name, pattern in _OPENINGS_BY_WORD[word]]
+
+
 def _values(text: str, lower: str) -> Iterator[Span]:
     if "@" in text and "://" in text:
         yield from (m.span(1) for m in _IN_URL.finditer(text) if not _REFERENCE.fullmatch(m[1]))
-    present = [one for word, group in _OPENINGS_BY_WORD.items() if word in lower for one in group]
+    present = [one for word in _OPENINGS_BY_WORD if word in lower for one in _openings(word)]
     for sign, name, opening in present:
         at = lower.find(sign)
         while at >= 0 and (found := opening.search(lower, at)):
             at = found.end()
-            if span := _value(text, found, name):
+            if span := _value(text, found, at, name):
                 yield span
                 at = span[1]
 
 
-def _value(text: str, opening: re.Match[str], name: _Name) -> Span | None:
-    start, said = opening.end(), opening[0]
+def _value(text: str, opening: re.Match[str], start: int, name: _Name) -> Span | None:
+    """A list of passwords comes here for every line, so a cheap test guards each costly one."""
+    rest = opening["rest"] if opening.lastgroup else None
+    if rest == "" and name is not _Name.HINT and (evident := _EVIDENT.match(text, start)):
+        return evident.span(2)
     before = text[max(0, start - _SIGHT) : start].rpartition("\n")[2]
-    if rest := opening.groupdict().get("rest"):
+    if rest:
         if _ABOUT.search(rest):
             return None
         if not text[opening.start() : start].isupper():  # password_hash, max_tokens; not TOKEN_PROD
@@ -213,12 +237,13 @@ def _value(text: str, opening: re.Match[str], name: _Name) -> Span | None:
         return start, _end(_LINE, text, start)
     if name is not _Name.PASSWORD and _NUMBER.match(text, start):  # as in a log of token counts
         return None
-    if said.endswith("= ") and (prefix := _STRING_PREFIX.match(text, start)):
+    is_spaced = before[-2:] == "= "
+    if is_spaced and (prefix := _STRING_PREFIX.match(text, start)):
         start, name = prefix.end(), _Name.HINT if "r" in prefix[0] else name
-    quote = next((quote for quote in _QUOTED if text.startswith(quote, start)), None)
-    if quote and not said.startswith(("curl", "authorization", "bearer")):
-        return _quoted(text, start + len(quote), quote, name)
-    if said.endswith("== "):
+    quote = _QUOTE.match(text, start)
+    if quote and not opening[0].startswith(("curl", "authorization", "bearer")):
+        return _quoted(text, start + len(quote[0]), quote[0], name)
+    if is_spaced and opening[0].endswith("== "):
         return None
     return _bare(text, start, before, name, is_assigned=rest is not None)
 
@@ -238,27 +263,42 @@ def _quoted(text: str, start: int, quote: str, name: _Name) -> Span | None:
 
 
 def _bare(text: str, start: int, before: str, name: _Name, *, is_assigned: bool) -> Span | None:
+    quote = _open_quote(before) if '"' in before or "'" in before or "`" in before else ""
+    variable = _AS_VARIABLE.search(before[-60:]) if before[-1:] == "=" else None
+    pattern = _bare_value(quote, variable and variable["joint"])
+    end = _end(pattern, text, start, start + _SIGHT)
+    value = text[start:end]
+    if len(value) < 4 or _REFERENCE.fullmatch(value):
+        return None
+    is_password = name is _Name.PASSWORD
+    # Code names a password far more often than it gives one, but not after NAME= or an option.
+    if is_assigned and not variable:
+        is_pin = is_password and value.isdigit() and len(value) >= 6
+        if not is_pin and _is_code(value):
+            return None
+    if not (is_password or _is_secret(value, name)):
+        return None
+    if text[end : end + 1] != "\n":  # it may go on out of sight
+        end = _end(pattern, text, start)
+    if is_password and not variable and _AS_KEY.fullmatch(before):
+        return start, _end(_REST_OF_LINE, text, end)  # YAML needs no quotes around spaces
+    return start, _inside_brackets(text, start, end, before) if text[end - 1] in ")]}" else end
+
+
+def _open_quote(before: str) -> str:
+    """The innermost one that a line has left open, if any."""
     around = [
         q for q, marks in _OPEN_QUOTES.items() if q in before and len(marks.findall(before)) % 2
     ]
-    variable = _AS_VARIABLE.search(before[-60:]) if before.endswith("=") else None
-    pattern = _bare_value(max(around, key=before.rfind, default=""), variable and variable["joint"])
-    value = text[start : _end(pattern, text, start, start + _SIGHT)]
-    if len(value) < 4 or _REFERENCE.fullmatch(value):
-        return None
-    # Code names a password far more often than it gives one, but not after NAME= or an option.
-    is_pin = name is _Name.PASSWORD and value.isdigit() and len(value) >= 6
-    if is_assigned and not variable and not is_pin and _is_code(value):
-        return None
-    if not _is_secret(value, name):
-        return None
-    end = _end(pattern, text, start)
-    if _AS_KEY.fullmatch(before) and name is _Name.PASSWORD:  # YAML needs no quotes around spaces
-        return start, _end(_REST_OF_LINE, text, end)
+    return max(around, key=before.rfind, default="")
+
+
+def _inside_brackets(text: str, start: int, end: int, before: str) -> int:
+    """The end of a value, without the brackets that close what was opened before it."""
     for opener, closer in ("()", "[]", "{}"):
         if text[end - 1] == closer and before.count(opener) > before.count(closer):
             end -= not text.endswith(MASK, start, end)
-    return start, end
+    return end
 
 
 @functools.cache
@@ -272,7 +312,8 @@ def _bare_value(quote: str, joint: str | None) -> re.Pattern[str]:
     if joint in ("?", "&", ";"):
         ends += [r";\w+( \w+)?=" if joint == ";" else r"&\w+="]
     whole = {'"': r"\\\S|", "'": r"""'\\''|'"'"'|"""}.get(quote, "")
-    return re.compile(rf"(?>(?!{'|'.join(ends)})(?:{whole}\S))*+")
+    plain = r"""[^\s<"'`\\;&]++"""  # no end begins with one of these, so a run is taken at once
+    return re.compile(rf"(?>{plain}|(?!{'|'.join(ends)})(?:{whole}\S))*+")
 
 
 def _end(pattern: re.Pattern[str], text: str, start: int, limit: int | None = None) -> int:
@@ -310,9 +351,10 @@ def _is_wordy(value: str) -> bool:
 
 
 def _masked(text: str, spans: list[Span]) -> str:
-    parts, at = [], 0
+    kept, at = [], 0
     for start, end in spans:
         if start >= at:
-            parts += [text[at:start], MASK]
-        at = max(at, end)
-    return "".join([*parts, text[at:]])
+            kept.append(text[at:start])
+        if end > at:
+            at = end
+    return MASK.join([*kept, text[at:]])
