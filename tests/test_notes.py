@@ -14,6 +14,7 @@ from longwatch.recall import indexing
 from longwatch.recall.finding import Finder
 from longwatch.recall.progress import IndexProgress
 from longwatch.recall.vaults import outline
+from longwatch.web.pages import notes as notes_page
 from longwatch.web.pages.note_html import NoteHtml, Page
 from tests.support.browser import HOSTILE, PHONE, fits
 from tests.support.site import client
@@ -177,6 +178,9 @@ def test_a_long_note_is_whole_through_every_door(pool, vault, browser):
     pages = [browser.get(f"/notes/notes/Long.md?part={part}").text for part in (0, 2)]
     assert "Part 1 of 2" in pages[0]
     assert "".join(pages).count(FILLER.strip()) == 240
+    (vault / "Long.md").write_text(f"Ripe quinces.\n\n{LONG}")
+    pool.ask("index")
+    assert "Part 2 of 2" in browser.get("/notes/notes/Long.md?q=quinces+are+ripe").text
 
 
 @pytest.mark.parametrize(
@@ -201,6 +205,24 @@ def test_filters_narrow_notes(pool, vault):
     assert listed("work", "--since", "1d") == ["work/[old] Loop.md"]
     assert found("--until", "1d") == found("--project", vault / "work") == ["work/Plan.md"]
     assert found("--since", "1d") == found("--project", "shop") == []
+
+
+def test_a_vault_is_browsed_by_folder_and_time_and_no_list_ends_in_silence(
+    vault, browser, monkeypatch
+):
+    def listed(query):
+        page = browser.get(f"/notes/notes?{query}").text
+        return re.findall(r'<li class="spread">\s*<a[^>]*>([^<]*?) ?<', page), page
+
+    assert listed("")[0] == ["work", "Home", "Long", "Loop"]
+    assert listed("folder=work")[0] == ["[old] Loop", "Plan"]
+    assert listed("folder=work&since=1d")[0] == ["[old] Loop"]
+    monkeypatch.setattr(notes_page, "PER_PAGE", 2)
+    assert re.search(r'1 to 2 of 3</span>\s*<a href="/notes/notes\?after=2">Next', listed("")[1])
+    assert listed("after=2")[0] == ["Loop"]
+    monkeypatch.setattr(notes_page, "MOST_LINKS", 1)
+    assert "Not every link" in browser.get("/notes/notes/Loop.md").text
+    assert "Not every link" not in browser.get("/notes/notes/Loop.md?all_links=1").text
 
 
 @pytest.mark.stack

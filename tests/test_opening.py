@@ -11,7 +11,7 @@ from markupsafe import Markup
 from playwright.sync_api import expect
 
 from longwatch.recall.memory.citations import Quote
-from longwatch.recall.sessions import reading
+from longwatch.recall.sessions import reading, wording
 from longwatch.store.fts import Query
 from longwatch.web.pages.marking import marked
 from tests.support.browser import HOSTILE, PHONE, fits
@@ -73,6 +73,31 @@ def test_marking_changes_no_text(text):
     assert re.sub("</?mark>", "", marked(text, Query.parse('ab lt mark 字 "ab ab"'))) == marked(
         text, None
     )
+
+
+def test_a_phrase_typed_without_quotation_marks_opens_where_it_stands(pool, browser):
+    scattered = "Pears: the ripe ones."
+    log = Transcript(pool).says(scattered)
+    log.uses("Bash", f"{scattered} {FILLER[:900]} Ripe, as the pears were", command="ls")
+    Transcript(pool).says(scattered)
+    first, _ = pool.ask("search", typed := "ripe as the pears", "--in", "sessions")
+    assert (first["kind"], first["snippet"].endswith("pears were")) == ("result", True)
+    assert pool.ask("search", typed, "--since", "2026-03-01", "--in", "sessions")[0] == first
+    link, _ = links(browser.get("/search", params={"q": typed, "source": "sessions"}).text)
+    assert found(browser.get(link).text) == "Ripe"
+    log.hears(f"{FILLER}Ripe pears.")
+    assert pool.ask("search", "ripe pears", "--in", "sessions")[0]["kind"] == "reply"
+
+
+def test_a_hit_in_memory_opens_its_fact_and_a_citation_a_tools_output(pool, browser):
+    log = Transcript(pool).says("Go")
+    log.uses("Bash", f"{FILLER}error: no quinces", failed=True, command="make jam")
+    pool.ask("index")
+    log.path.unlink()
+    [link] = links(browser.get("/search?source=memory&q=jam").text, r"/memory\?")
+    fact = browser.get(link).text.partition(f'id="{link.partition("#")[2]}"')[2]
+    assert marks(fact) == ["jam"]
+    assert found(browser.get(links(fact)[0]).text) == "error: no quinces"
 
 
 def test_each_message_of_a_digest_is_found_and_cited_by_itself(pool, browser):
@@ -175,6 +200,17 @@ def test_what_is_not_text_leaves_a_trace_in_its_place(pool, browser):
     assert pool.ask("sessions", "show", f"{log.id}#{events[-1]['event']}")["events"]
 
 
+def test_a_long_message_offers_its_rest_and_says_what_the_index_lacks(pool, browser, monkeypatch):
+    monkeypatch.setattr(wording, "SPOKEN_LIMIT", 2 * len(FILLER))
+    log = Transcript(pool).says(f"{FILLER}The end.").hears(FILLER * 3)
+    pool.ask("index")
+    page = browser.get(f"/sessions/{log.id}").text
+    folds = re.findall(r'hx-get="([^"]*)"><summary class="meta">The whole of it', page)
+    whole, cut = (browser.get(fold).text for fold in folds)
+    assert ("The end." in page, "The end." in whole) == (False, True)
+    assert ("only a part" in whole, "only a part" in cut) == (False, True)
+
+
 def test_long_calls_say_what_is_left_out_and_stay_diffs_without_their_file(
     pool, browser, monkeypatch
 ):
@@ -210,6 +246,7 @@ def test_long_calls_say_what_is_left_out_and_stay_diffs_without_their_file(
 def test_on_a_phone_one_tap_shows_the_words(pool, site, visit):
     log = Transcript(pool).says(f"{FILLER}The medlar {HOSTILE} is ripe.\n{FILLER}Medlar again.")
     log.hears(f"{FILLER}A **sloe** gin.\n\n```damson\nx\n```\n{FILLER}")
+    log.hears(f"|a|b|c|\n|-|-|-|\n|rowan|{'wide' * 20}|haw|")
     log.uses("Bash", f"{FILLER}loquat: 3 failed", command="make")
     log.uses("Write", file_path="/a.py", content=f"{FILLER}def greengage(): ...")
     log.uses("Edit", file_path="/a.py", old_string="a", new_string="b", reason="mulberry")
@@ -222,6 +259,7 @@ def test_on_a_phone_one_tap_shows_the_words(pool, site, visit):
         *(
             '"sloe gin"',
             "damson",
+            "rowan haw",
             "loquat",
             "greenga*",
             "mulberry",
@@ -235,6 +273,8 @@ def test_on_a_phone_one_tap_shows_the_words(pool, site, visit):
         mark = page.locator("mark#found")
         expect(mark).to_contain_text(words.strip('"')[:4])
         expect(mark).to_be_in_viewport(ratio=0.9)
+        if words == "rowan haw":
+            expect(page.locator("mark", has_text="haw")).to_be_in_viewport(ratio=0.9)
         bar = page.locator(".within").bounding_box()
         assert mark.bounding_box()["y"] > bar["y"] + bar["height"], words
         fits(page)

@@ -50,6 +50,9 @@ def test_two_installations_answer_for_each_other(pool, site, server, model):
     opened = use(pool, "session_get", **{k: hit[k] for k in ("session_id", "event", "machine")})
     assert str(server.root) in opened["events"][0]["text"]
     assert str(server.root) in pool.run("sessions", "show", theirs.id, "--peer", "server").stdout
+    for narrower in (("--since", "2026-03-02"), ("--until", "2026-02-28"), ("--project", "/srv")):
+        assert pool.ask("search", "quince", *narrower) == []
+    assert pool.ask("search", "quince", "--limit", 1, "--after", 2) == hits[2:]
 
     model.works("Far away", report("Did it there."))
     ticket = pool.ask("ticket", "add", "Far away", "--peer", "server", "--wait")

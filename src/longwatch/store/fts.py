@@ -3,7 +3,7 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator, Sequence, Sized
 from dataclasses import dataclass
 
 from longwatch.config.text import encodable
@@ -58,6 +58,7 @@ class Query:
     phrases: tuple[str, ...]  # in quotation marks, and so required
     is_sentence: bool
     is_any: bool = False  # one of the terms is enough
+    wording: str = ""  # all that was typed, where it may be a remembered phrase
 
     @classmethod
     def parse(cls, typed: str) -> "Query":
@@ -70,7 +71,13 @@ class Query:
         telling = [word for word in words if word.lower() not in COMMON]
         terms = dict.fromkeys(telling if telling or phrases else words)
         is_sentence = len(terms) > 3 or len(telling) < len(words) - 1 or "?" in typed[-1:]
-        return cls(tuple(terms)[:MOST_TERMS], tuple(phrases[:MOST_TERMS]), is_sentence)
+        is_wording = len(words) + len(phrases) > 1 and len(_WORD.findall(typed)) <= MOST_TERMS
+        return cls(
+            tuple(terms)[:MOST_TERMS],
+            tuple(phrases[:MOST_TERMS]),
+            is_sentence,
+            wording=typed if is_wording else "",
+        )
 
     def tiers(self, *, found: Sized) -> Iterator[str]:
         """All the terms; then any of them, for a sentence or while ``found`` is still empty."""
@@ -83,6 +90,10 @@ class Query:
         loose = [*map(_term, self.terms), *map(_quoted, self._pairs())]
         if len(loose) + len(required) > 1 and loose and (self.is_sentence or not found):
             yield " AND ".join([*required, f"({' OR '.join([*loose, *required[:1]])})"])
+
+    @property
+    def is_pair(self) -> bool:
+        return len(_WORD.findall(self.wording)) == 2
 
     def lacking(self, tier: int, text: str) -> int:
         """Roughly how many of the terms a text that matched in that tier is without."""
@@ -116,9 +127,20 @@ class Query:
             found += [m.span() for m in re.finditer(rf"(?i)\b{re.escape(language[1])}", text)]
         return highlight.merged(found)
 
+    def as_typed(self, text: str) -> int | None:
+        """Where a text has the wording, whatever signs stand between its words."""
+        pattern = r"[\W_]++".join(_WORD.findall(self.wording))
+        found = re.search(rf"(?i)(?<![^\W_]){pattern}(?![^\W_])", text) if pattern else None
+        return found.start() if found else None
+
+    def best(self, text: str, marks: Sequence[Span]) -> int:
+        """Where the mark to show begins: in the wording, or else among the most of the terms."""
+        if (at := self.as_typed(text)) is None:
+            return highlight.best(text, marks)
+        return next((start for start, end in marks if end > at), at)
+
     def snippet(self, text: str) -> str:
-        """The stretch that holds the most of the terms."""
-        best = highlight.best(text, self.marks(text)) if len(text) > SNIPPET else 0
+        best = self.best(text, self.marks(text)) if len(text) > SNIPPET else 0
         start = max(0, min(best - SNIPPET // 4, len(text) - SNIPPET))
         if start and (gap := text.find(" ", start, best)) >= 0:
             start = gap + 1

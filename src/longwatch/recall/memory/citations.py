@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from longwatch.recall.memory.facts import Source, holds
@@ -21,6 +22,9 @@ class Quote:
             if pieces and (found := re.search(gap.join(map(re.escape, pieces)), text)):
                 return [found.span()]
         return []
+
+    def best(self, text: str, marks: Sequence[Span]) -> int:
+        return marks[0][0] if marks else 0
 
 
 def pinpointed(db: sqlite3.Connection, source: Source) -> Source:

@@ -8,19 +8,21 @@ from longwatch.recall.hits import Hit
 from longwatch.recall.sessions import lookup
 from longwatch.recall.sessions.filters import Filter
 from longwatch.recall.views import MatchView, SessionHit
-from longwatch.store.fts import Query
+from longwatch.store.fts import Query, phrase
 from longwatch.store.sessions_index import EVENT_BITS, ids_of
 
 # A tool's output holds every word sooner or later, so it must not outrank what was said.
 # The second factor doubles the score of a match in a prompt or a reply. Lower is better.
 _SCORE = "bm25(words, 3, 2, 0.5) * (1 + (bm25(words, 1, 1, 0) < 0))"
+# Whoever types a phrase from memory means the event that has it, however short the others are.
+_AS_TYPED = " * iif(words.rowid IN (SELECT rowid FROM words(:wording)), 1000, 1)"
 
 
 def search(db: sqlite3.Connection, query: Query, narrowed: Filter, limit: int) -> list[Hit]:
     condition, values = narrowed.sql()
     hits: dict[int, Hit] = {}
     for tier, match in enumerate(query.tiers(found=hits)):
-        for session, event, matches in _ranked(db, match, _confirmed(db, query, tier), narrowed):
+        for session, event, matches in _ranked(db, query, tier, match, narrowed):
             if len(hits) >= limit:
                 return list(hits.values())
             row = db.execute(
@@ -62,19 +64,28 @@ def _confirmed(db: sqlite3.Connection, query: Query, tier: int) -> str:
 
 
 def _ranked(
-    db: sqlite3.Connection, match: str, confirmed: str, narrowed: Filter
+    db: sqlite3.Connection, query: Query, tier: int, match: str, narrowed: Filter
 ) -> list[tuple[int, int, int]]:
-    source, values = "words", [match]
+    source, score = "words", _SCORE
+    # Two words are mostly keywords, which a tool's output has side by side by chance.
+    columns = "{asked replied}: " if query.is_pair else ""
+    if query.wording and not tier:
+        score += _AS_TYPED
     if narrowed.since or narrowed.until:
         # Without CROSS, the planner may run the search once for every event.
-        source += " CROSS JOIN events ON id = words.rowid AND coalesce(at >= ? AND at < ?, 1)"
-        values = [narrowed.since or "", narrowed.until or "~", match]
+        source += " CROSS JOIN events ON id = words.rowid"
+        source += " AND coalesce(at >= :since AND at < :until, 1)"
     found = db.execute(
         # The LIMIT keeps the inner query apart, which bm25 needs.
         f"SELECT event >> {EVENT_BITS}, event, count(*), min(score) FROM "
-        f"(SELECT words.rowid AS event, {_SCORE} AS score FROM {source} WHERE words MATCH ? "
-        f"AND {confirmed} LIMIT -1) GROUP BY 1",
-        values,
+        f"(SELECT words.rowid AS event, {score} AS score FROM {source} WHERE words MATCH :match "
+        f"AND {_confirmed(db, query, tier)} LIMIT -1) GROUP BY 1",
+        {
+            "match": match,
+            "wording": columns + phrase(query.wording),
+            "since": narrowed.since or "",
+            "until": narrowed.until or "~",
+        },
     ).fetchall()
     found.sort(key=lambda row: (row[3] * (1 + math.log(row[2]) / 10), -row[0]))
     return [(session, event, matches) for session, event, matches, _ in found]

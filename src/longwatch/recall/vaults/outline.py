@@ -49,9 +49,11 @@ def parts(body: str) -> list[Stretch]:
 
 
 def best_part(body: str, among: Sequence[Stretch], query: Query) -> Stretch:
-    """The one that holds the most of the words."""
+    """The one that holds the words as they were typed, or else the most of them."""
     if len(among) == 1:
         return among[0]
+    if (at := query.as_typed(body)) is not None:
+        return next(part for part in among if at < part.end)
     stems = query.stems()
 
     def lacking(part: Stretch) -> int:

@@ -3,12 +3,11 @@
 import html
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from markupsafe import Markup, escape
 
-from longwatch.store import highlight
 from longwatch.store.fts import Query
 from longwatch.store.highlight import Span
 
@@ -20,6 +19,8 @@ class Sought(Protocol):
     """A search's `Query`, or a citation's `Quote`."""
 
     def marks(self, text: str) -> list[Span]: ...
+
+    def best(self, text: str, marks: Sequence[Span]) -> int: ...
 
 
 def query_in(typed: str) -> Query | None:
@@ -34,7 +35,7 @@ def marked(shown: str, sought: Sought | None, *, anchor: bool = False) -> Markup
     texts = list(map(html.unescape, pieces[::2]))
     whole = " ".join(texts)  # so that a phrase is found across tags
     spans = deque(sought.marks(whole))
-    best = highlight.best(whole, list(spans)) if anchor else None
+    best = sought.best(whole, list(spans)) if anchor else None
     start = 0
     for position, text in enumerate(texts):
         pieces[2 * position] = "".join(_with_marks(text, start, spans, best))
