@@ -33,11 +33,15 @@ KEEP_WHAT_IS_SAID = """addEventListener("DOMContentLoaded", () => {
 expect.set_options(timeout=1000 * PATIENCE)
 
 
+def launch(playwright):
+    program = next(filter(None, map(shutil.which, PROGRAMS)))
+    return playwright.chromium.launch(executable_path=program)
+
+
 @pytest.fixture(scope="module")
 def chromium():
-    program = next(filter(None, map(shutil.which, PROGRAMS)))
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        yield launch(playwright)
 
 
 @pytest.fixture
