@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import subprocess
 import textwrap
@@ -96,9 +97,8 @@ class Scratch:
         self.terminal = Terminal(self.tmux, pane=self.tmux.panes()[0])
         ready = (View.PROMPT, View.DIALOG)
         self.until(lambda: self.terminal.screen.view in ready, "It showed no input box.")
-        if self.terminal.screen.view is View.DIALOG:  # as for a hook that it does not know
-            words = " ".join(self.terminal.screen.dialog.replace(f"{self.root}/", "").split())
-            raise Failure(f"It stops at a dialog: {textwrap.shorten(words, 200, placeholder='…')}")
+        if self.terminal.screen.view is View.DIALOG:
+            raise Failure(why_it_stops(self.terminal.screen.dialog.replace(f"{self.root}/", "")))
 
     def type_line(self, words: str) -> None:
         """Pasted only once, since a slow machine may be late to draw it."""
@@ -189,6 +189,13 @@ def made(root: Path, argv: Sequence[str]) -> Iterator[Scratch]:
         finally:
             scratch.end_processes()
             shutil.rmtree(root, ignore_errors=True)
+
+
+def why_it_stops(dialog: str) -> str:
+    words = " ".join(dialog.split())
+    if hooks := re.findall(r'Unknown hook event "(\w+)"', words):
+        return f"It lacks {' and '.join(f'the {name} hook' for name in hooks)}."
+    return f"It stops at a dialog: {textwrap.shorten(words, 200, placeholder='…')}"
 
 
 def quoted(said: str) -> str:
