@@ -13,11 +13,13 @@ from pathlib import Path
 
 import pytest
 
+from longwatch.alerts import alarm
 from longwatch.claude.scripted_model import Reply, report
 from longwatch.host.git import Git, GitError
 from longwatch.landing import checkouts
 from longwatch.runs import dispatch, settle
 from longwatch.tasks.work_kinds import KINDS
+from tests.support import doctor
 from tests.support.landings import Shop
 from tests.support.rig import UNSANDBOXED, Rig, bash, until
 
@@ -118,6 +120,7 @@ def test_no_run_goes_again_that_finished_and_no_attempt_is_spent(pool, tmp_path,
         assert ("inodes" if inodes else "MiB") in state["damage"][0]["text"]
         assert state["waiting"].startswith(f"ticket {waits} waits: the disk is full")
         assert "run logs" in pool.run("audit", "--sizes").stdout
+        assert doctor.finding(pool, "disk")["state"] == "failed"
 
     ended = [pool.finished(number) for number in (finishes, fails, checked, waits)]
     assert [(one["state"], one["attempts"]) for one in ended] == [("done", 1)] * 4
@@ -152,9 +155,21 @@ def test_a_landing_that_fills_the_disk_leaves_no_half_of_a_file(pool, tmp_path):
     assert (pool.git("status", "--porcelain"), git.head()) == ("", old)
 
 
-def test_a_read_only_board_is_named(pool):
-    pool.add("x")
+def test_a_read_only_board_is_named_and_told_and_costs_no_run(pool, telegram, tmp_path):
+    ticket = pool.shell(held(tmp_path, "run"))
+    dispatch.fill(pool.runtime, KINDS)
+    until(lambda: starts(tmp_path, "run"))
+    pool.runtime.board.close()
     subprocess.run(["mount", "-o", "bind,ro", pool.paths.board, pool.paths.board], check=True)
     checked = pool.run("status", "--check")
     assert (checked.returncode, "is read-only" in checked.stdout) == (1, True)
     assert "is read-only" in pool.run("ticket", "add", "y").stderr
+    alarm.look(pool.runtime, at_once=True)
+    assert len(telegram.saying("is read-only")) == 1
+
+    (tmp_path / "go").touch()
+    until(lambda: list(pool.paths.runs.glob("*/*/exit.json")))
+    settle.sweep(pool.runtime, KINDS)
+    assert pool.runs()[0].ended_at is None
+    subprocess.run(["umount", "--lazy", pool.paths.board], check=True)
+    assert (pool.finished(ticket)["state"], starts(tmp_path, "run")) == ("done", 1)

@@ -19,7 +19,9 @@ from longwatch.alerts import alarm
 from longwatch.audit import backup, vitals
 from longwatch.host.disk import Disk
 from longwatch.recall import background, indexing
-from longwatch.store import board_faults
+from longwatch.runs import dispatch, settle
+from longwatch.store import board_faults, engines
+from longwatch.tasks.work_kinds import KINDS
 from longwatch.workers import scheduler
 from tests.support import patient
 from tests.support.rig import refusal, until
@@ -134,6 +136,17 @@ def test_a_torn_page_is_damage_once_anything_has_met_it_and_is_never_backed_up(p
     assert "is damaged" in refusal(pool.run("status", "--check"), 1)
 
 
+def test_a_connection_that_has_met_damage_leaves_the_board_unlocked(pool):
+    pool.add("x")
+    tear_a_page(pool.paths.board, "activity")
+    pool.runtime.board.close()
+    with pytest.raises(DBAPIError) as held:  # which keeps the cursor alive, as a traceback does
+        pool.activity("")
+    with contextlib.closing(sqlite3.connect(pool.paths.board, timeout=0)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+    assert "malformed" in str(held.value)
+
+
 @pytest.mark.parametrize("holder", ["BEGIN IMMEDIATE", "BEGIN; SELECT count(*) FROM tickets"])
 def test_a_lock_is_told_only_if_it_lasts_and_a_relapse_is_no_flood(pool, telegram, looks, holder):
     @contextlib.contextmanager
@@ -158,6 +171,21 @@ def test_a_lock_is_told_only_if_it_lasts_and_a_relapse_is_no_flood(pool, telegra
     with locked():
         looks(3600)
     assert "Still so after 1h" in telegram.messages[3]
+
+
+def test_a_run_that_finishes_while_the_board_is_locked_does_not_go_again(pool, monkeypatch):
+    monkeypatch.setattr(engines, "PATIENCE", 0.1)
+    ticket = pool.shell("echo >>starts; until [ -e go ]; do sleep 0.1; done; echo The result.")
+    dispatch.fill(pool.runtime, KINDS)
+    pool.read("starts")
+    with contextlib.closing(sqlite3.connect(pool.paths.board)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        (pool.project / "go").touch()
+        until(lambda: list(pool.paths.runs.glob("*/*/exit.json")))
+        settle.sweep(pool.runtime, KINDS)
+        assert pool.runs()[0].ended_at is None
+    done = pool.finished(ticket)
+    assert (done["state"], done["summary"], len(done["runs"])) == ("done", "The result.", 1)
 
 
 def test_damage_that_telegram_could_not_take_is_told_afterwards(pool, telegram, looks):

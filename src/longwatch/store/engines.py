@@ -1,5 +1,7 @@
 """How each database is connected to, so that on both the writers go one at a time."""
 
+import contextlib
+import sqlite3
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
@@ -40,6 +42,12 @@ def _sqlite(url: URL) -> Engine:
     def begin(connection: Connection) -> None:
         writes = connection.get_execution_options().get("writes")
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+
+    @event.listens_for(engine, "close")
+    def unlock(driver: Any, _: object) -> None:
+        # One that is dropped after an error keeps its lock for as long as its cursor lives.
+        with contextlib.suppress(sqlite3.Error):
+            driver.rollback()
 
     return engine
 
