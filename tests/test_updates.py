@@ -9,6 +9,7 @@ import uuid
 from datetime import timedelta
 from pathlib import Path
 
+import psutil
 import pytest
 
 from longwatch.alerts import disks
@@ -22,13 +23,14 @@ from longwatch.demo.sandbox import find_claude
 from longwatch.host.disk import Disk
 from longwatch.host.tmux import Tmux
 from longwatch.runs.gate import Gate
-from longwatch.selftest import judging, scratch
+from longwatch.selftest import checks, judging, scratch
 from longwatch.store.runs import Run, RunKind
-from longwatch.updates import account, pruning, watch
+from longwatch.tasks import updates
+from longwatch.updates import pruning, watch
 from longwatch.updates.orders import Order
 from tests.support import doctor
 from tests.support.installer import Installer
-from tests.support.rig import bash, refusal
+from tests.support.rig import SAMPLES, bash, refusal
 
 pytestmark = pytest.mark.rules
 
@@ -36,7 +38,7 @@ SAYS_ITS_VERSION = """[ "$1" = --version ] && exec echo '9.9.9 (Claude Code)'"""
 
 
 def look_and_test(rig):
-    watch.check(rig.runtime)
+    updates.check(rig.runtime)
     rig.drain()
     return rig.status()["agent"]
 
@@ -91,6 +93,9 @@ def test_work_goes_on_with_the_kept_build_when_a_broken_update_has_replaced_it(r
     installer.link.unlink()
     assert "is gone" in look_and_test(rig)["problem"]
     assert len(rig.runs()) == 3
+    assert rig.up().answer_to("still there?") == "OK"
+    assert psutil.Process(rig.orchestrator["pid"]).exe() == rig.runtime.claude.kept().path
+    assert [doctor.finding(rig, name)["state"] for name in ("billing", "session")] == ["ok"] * 2
 
 
 def test_a_broken_build_is_told_once_though_it_is_installed_again(pool):
@@ -111,6 +116,41 @@ def test_the_command_exits_1_and_names_the_check(pool):
     assert "It lacks --output-format, --json-schema" in json.loads(done.stdout)["detail"]
     assert "Cannot run 'nowhere'" in refusal(pool.run("selftest", "--command", "nowhere"), 2)
     assert not pool.runtime.claude.copies.read().trial
+
+
+def test_a_hook_that_a_build_does_not_know_is_named():
+    shown = (SAMPLES / "screens" / "dialog-invalid-settings.txt").read_text()
+    assert scratch.why_it_stops(shown) == "It lacks the NoSuchEvent hook."
+    assert scratch.why_it_stops("Are you\n  sure?") == "It stops at a dialog: Are you sure?"
+
+
+@pytest.mark.stack
+@pytest.mark.parametrize(
+    ("steps", "fault", "words"),
+    [
+        ([checks.start, checks.dialog], 'set -- --allowedTools Bash "$@"', "without asking"),
+        (
+            [checks.headless_report, checks.resume],
+            'for a; do shift; [ "$a" = --resume ] && a=--name; set -- "$@" "$a"; done',
+            "A run lost its conversation",
+        ),
+        (
+            [checks.sandbox],
+            """echo '{"permissions": {"allow": ["Bash"]}}' >../worker.json""",
+            "wrote outside its folder",
+        ),
+    ],
+    ids=["asks nothing", "forgets", "has no sandbox"],
+)
+def test_a_build_that_works_but_for_one_thing_fails_that_check(pool, steps, fault, words):
+    argv = [pool.script("cli", f'{fault}; exec {find_claude()} "$@"')]
+    *earlier, last = steps
+    order = Order(argv, str(pool.root), has_orchestrator=True, has_sandbox=True)
+    with scratch.made(pool.root / "t", argv) as made:
+        for step in earlier:
+            step(made, order)
+        with pytest.raises(scratch.Failure, match=words):
+            last(made, order)
 
 
 @pytest.mark.parametrize(
@@ -294,7 +334,7 @@ def test_a_change_of_account_is_told_once(pool):
         given = {"accountUuid": name, "emailAddress": f"{name}@example.com"}
         given |= {"organizationUuid": organisation, "organizationName": organisation}
         (pool.claude_dir / ".claude.json").write_text(json.dumps({"oauthAccount": name and given}))
-        account.check(pool.runtime)
+        updates.check(pool.runtime)
         return [(alert["cause"].partition(". If")[0], alert["count"]) for alert in pool.alerts()]
 
     assert as_user("work") == as_user(None) == as_user("work") == []

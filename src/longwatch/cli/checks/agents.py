@@ -15,6 +15,12 @@ from longwatch.updates import views as updates
 from longwatch.updates import watch
 
 
+def has_agent(current: Runtime) -> bool:
+    """Agents run the kept copy also when the installed one is gone."""
+    program = current.settings.agent.command[0]
+    return bool(current.claude.kept() or environment.find_program(program, current.agent_env))
+
+
 def check_agent(current: Runtime) -> str:
     program, kept = current.claude.for_agents()[0], current.claude.kept()
     installed = watch.look(current, anew=True)
@@ -41,7 +47,7 @@ def check_sandbox(current: Runtime) -> str:
 
 
 def check_billing(current: Runtime) -> str | None:
-    if not environment.find_program(current.settings.agent.command[0], current.agent_env):
+    if not has_agent(current):
         return None
     login, withheld = current.claude.login(), "ANTHROPIC_API_KEY" in os.environ
     withheld &= "ANTHROPIC_API_KEY" not in current.agent_env

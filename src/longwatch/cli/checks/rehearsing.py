@@ -7,10 +7,9 @@ from longwatch.access import keys
 from longwatch.claude import managed, rehearsal
 from longwatch.claude.invocation import SERVER, Invocation
 from longwatch.claude.spool import Spool
-from longwatch.cli.checks import Caution
+from longwatch.cli.checks import Caution, agents
 from longwatch.cli.output import command
 from longwatch.errors import LongwatchError
-from longwatch.host import environment
 from longwatch.host.stack import Stack
 from longwatch.runtime import Runtime
 from longwatch.scrub import scrub
@@ -22,7 +21,7 @@ def check_managed(current: Runtime) -> None:
 
 
 def check_session(current: Runtime) -> str | None:
-    if not environment.find_program(current.settings.agent.command[0], current.agent_env):
+    if not agents.has_agent(current):
         return None
     if not current.claude.login().logged_in:
         return None  # which the check of billing reports
