@@ -1,1 +1,1 @@
-"""Long trials on a real stack, which CI does not run."""
+"""Long trials on real parts, which CI does not run."""
