@@ -18,6 +18,7 @@ from longwatch.store.inbox import Message
 from longwatch.store.tickets import Ticket
 from tests.support.rig import until
 from tests.support.service import Service
+from tests.support.transcripts import Transcript
 
 pytestmark = pytest.mark.rules
 
@@ -153,7 +154,11 @@ def test_what_only_a_person_may_delete_is_reported_and_the_rest_is_bounded(pool)
     for folder in pool.paths.runs.glob("*/*/"):
         os.utime(folder, (0, 0))
 
+    Transcript(pool).says("An apple.")
+    pool.ask("index")
+
     sizes = pool.ask("audit", "--sizes")
+    assert {"indexes", "run logs"} <= {part["name"] for part in sizes["parts"]}
     assert (sizes["parts"][0]["name"], sizes["rows"]["tickets"]) == ("artifacts", 2)
     stray, failed, branches = sizes["left_for_you"]
     assert ("ticket-77" in stray, "ticket-1" in failed, ": 1, of" in branches) == (True,) * 3

@@ -20,6 +20,7 @@ from longwatch.audit import backup, drift, retention, timers
 from longwatch.cli.checks import installation
 from longwatch.clock import utcnow
 from longwatch.config import cron, zones
+from longwatch.config.queues import Wakeup
 from longwatch.errors import BadInput
 from longwatch.host import processes, runner
 from longwatch.host.processes import Process
@@ -186,6 +187,17 @@ def test_backups_from_a_clock_that_was_ahead_push_out_none_of_today(pool, step):
         backup.daily(pool.runtime)
         [kept] = pool.runtime.backups.glob("daily-*")
         assert any(f"{day:%F}" in kept.name for day in (began, utcnow()))
+
+
+def test_a_sweep_is_sent_with_no_date_that_celery_would_drop_it_by(pool, monkeypatch):
+    pool.hide("redis-server", "valkey-server")
+    monkeypatch.setenv("PATH", pool.env["PATH"])
+    (broker := pool.runtime.broker).folder.mkdir()
+    with mock.patch.object(Stack, "running", return_value=Stack.begin(broker.url, None)):
+        assert broker.send(Wakeup.SWEEP_RUNS, expires=4)
+    with broker.app.connection() as connection:
+        headers = connection.default_channel.basic_get(Wakeup.SWEEP_RUNS.queue, no_ack=True).headers
+    assert (headers["expires"], headers["stale_after"]) == (None, 4)
 
 
 def test_another_hosts_clock_drops_no_sweep_and_a_backlog_is_still_skipped(monkeypatch):

@@ -1,5 +1,6 @@
 """Each service's own command and environment, as local processes. No image is built."""
 
+import os
 import re
 import shlex
 import shutil
@@ -24,6 +25,21 @@ def test_no_service_is_open_to_the_network_or_has_a_default_password():
         assert "build" in service or service["user"] != "root"
         assert all(port.startswith("127.0.0.1:") for port in service.get("ports", ()))
     assert {ending for _, ending in re.findall(r"\$\{(\w*PASSWORD)(.*?)\}", TEXT)} == {":?"}
+
+
+@pytest.mark.parametrize("uid", [0, 1000])
+def test_the_images_user_can_be_made_with_the_id_of_root_too(tmp_path, uid):
+    image = (Path(__file__).parent.parent / "Dockerfile").read_text()
+    (tmp_path / "etc").mkdir()
+    (tmp_path / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\n")
+    (tmp_path / "etc/group").write_text("root:x:0:\n")
+    # Without its home folder, which only root could hand over.
+    command = re.search(r"RUN (useradd .*) \\", image)[1]
+    command = command.replace("--create-home", "").replace("$UID", str(uid))
+    env = {"PATH": f"{os.defpath}:/usr/sbin:/sbin"}
+    subprocess.run(["sh", "-c", f"{command} --no-log-init -P {tmp_path}"], env=env, check=True)
+    assert f":{uid}:" in (tmp_path / "etc/passwd").read_text().partition("longwatch")[2]
+    assert "ENV HOME=/home/longwatch " in image  # a look-up by id would find root's
 
 
 @pytest.mark.timeout(400)

@@ -4,6 +4,7 @@ import getpass
 import os
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -17,7 +18,11 @@ from longwatch.cli.checks import (
     terminal,
 )
 from longwatch.errors import LongwatchError
+from longwatch.host import oomd
+from longwatch.host.processes import Process
+from longwatch.host.stack import Stack
 from longwatch.workers.service import Service
+from tests.support.doctor import finding
 
 
 @pytest.fixture
@@ -116,6 +121,17 @@ def test_a_service_that_would_not_start_at_boot_is_found(pool, monkeypatch):
 
     unit.rename(Service(pool.runtime, system=True).unit)
     assert "service install --system" in complaint(environments.check_boot, pool)
+
+
+def test_a_running_stack_is_tried_in_its_own_environment_and_cgroup(pool, monkeypatch):
+    monkeypatch.setattr(oomd, "watches_cgroup", bool)
+    with subprocess.Popen(["/bin/cat"], stdin=-1, env=pool.env | {"PATH": "/nowhere"}) as started:
+        supervisor = str(Process.find(started.pid))
+        replace(Stack.begin("", None), supervisor=supervisor).publish(pool.paths)
+        environment, watched = (finding(pool, name) for name in ("environment", "oomd"))
+    assert "Longwatch was started with: " in environment["detail"]
+    assert "git is not on their PATH" in environment["detail"]
+    assert "systemctl mask --now systemd-oomd" in watched["detail"]
 
 
 def test_what_up_would_refuse_is_found(rig):

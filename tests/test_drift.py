@@ -77,5 +77,7 @@ def test_beat_and_every_wake_up_name_a_task_on_its_own_queue(rig):
         subprocess.check_output([sys.executable, "-c", ask], env=rig.env)
     )
     assert set(scheduled) <= queues.keys()
+    # Only beat starts these.
+    assert {Wakeup.CHECK_UPDATES.task, Wakeup.RESET_TIMERS.task} <= set(scheduled)
     named = {name.task: name.queue for name in (*Wakeup, *TaskCall)}
     assert {task: queues.get(task) for task in named} == named

@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 
 import pytest
 
@@ -18,7 +19,8 @@ TWO = [{"title": "a"}, {"title": "b", "metadata": {"n": [1]}}]
 
 
 def capped(rig, *args):
-    return preloaded.run(rig.argv(*args)[3:], stdin="", env=rig.env, cwd=rig.project, caps=CAPS)
+    argv, endless = rig.argv(*args)[3:], Path("/dev/zero")
+    return preloaded.run(argv, stdin=endless, env=rig.env, cwd=rig.project, caps=CAPS)
 
 
 @pytest.mark.parametrize(
@@ -60,12 +62,19 @@ def test_a_broken_import_is_refused_with_its_line_and_cause(text, words):
 
 
 def test_endless_and_swollen_input_is_refused_under_a_cap(pool):
-    pool.runtime.board.open()
-    swollen = pool.project / "swollen.json"
+    pool.add("x")
+    swollen, many = pool.project / "swollen.json", pool.project / "many.jsonl"
+    many.write_text('{"title": "x"}\n' * 4_000_000)  # within the limit of bytes
     swollen.write_text('{"title": "x", "metadata": {"a": [' + "[]," * 8_000_000 + "[]]}}")
     for args, words in (
         (("ticket", "import", "/dev/zero"), "over the limit of 64 MB"),
         (("ticket", "import", swollen), "line 1: this ticket is over the limit of 4 MB"),
+        (("ticket", "import", many), "over the limit of 100,000 tickets"),
+        (("ticket", "comment", 1, "-"), "Standard input is over the limit"),
+        (("tell", "-"), "Standard input is over the limit"),
+        (("notify", "-"), "Standard input is over the limit"),
+        (("memory", "add", "-"), "Standard input is over the limit"),
+        (("restore", "/dev/zero"), "backup"),
         (("ticket", "add", "x", "--body-file", "/dev/zero"), "over the limit of 1 MB"),
         (("ticket", "add", "x", "--schema", swollen), "over the limit of 64 KB"),
     ):
@@ -75,6 +84,7 @@ def test_endless_and_swollen_input_is_refused_under_a_cap(pool):
 def test_settings_that_would_swell_are_refused_under_a_cap(rig):
     for text, words in (
         ("a." * 200_000 + "a = 1", "nested too deeply"),
+        ("a = " + "[" * 400_000, "nested too deeply"),
         ("a = " + "9" * 5000, "too long a number"),
         (f'[pressure]\nreserve = "{"9" * 500_000}"', "must be a size"),
         ("#" * (2 << 20), "over the limit of 1 MB"),
@@ -106,6 +116,11 @@ def test_job_files_that_would_swell_are_refused_under_a_cap_and_spare_the_others
     assert found["good"]["next_run"]
     for name, (_, words) in cases.items():
         assert words in str(found[name])
+
+    imported = capped(pool, "job", "import", folder.rename(pool.root / "tasks"), "--json")
+    notes = {job["name"]: job["note"] for job in json.loads(imported.stdout)}
+    assert notes.pop("good") is None
+    assert [name for name, (_, words) in cases.items() if words not in notes[name]] == []
 
 
 def test_properties_that_aliases_would_swell_stay_in_the_notes_text():

@@ -139,6 +139,17 @@ def test_each_slot_in_the_configured_zone_gives_one_rotation(rig, cron, start, e
     assert fired == expected
 
 
+def test_a_rotation_follows_a_tz_that_names_no_place(rig, monkeypatch):
+    monkeypatch.setenv("TZ", "CST-8")
+    rig.configure(context={"rotate": "0 3 * * *"})
+    asked = []
+    for hour in (17, 18, 19):
+        rotation.request_if_due(rig.runtime, datetime(2026, 6, 1, hour, tzinfo=UTC))
+        with rig.runtime.board.write() as db:
+            asked.append(db.execute(delete(Reset)).rowcount)
+    assert asked == [0, 0, 1]
+
+
 def test_a_host_that_was_off_for_days_rotates_once(runtime, pool):
     pool.configure(orchestrator={"enabled": True}, context={"rotate": "0 3 * * *"})
     noon = utcnow().replace(hour=12)

@@ -4,16 +4,21 @@ import json
 import os
 import shutil
 import subprocess
+import threading
+import uuid
 from pathlib import Path
 
 import pytest
 
 from longwatch.claude import install, keybindings, screen, start_up_dialogs
 from longwatch.claude.keybindings import KeyAction, Keybindings
+from longwatch.claude.scripted_model import Reply
 from longwatch.host.tmux import Tmux
-from longwatch.runs import managed_settings
+from longwatch.selftest import scratch
+from longwatch.tasks import updates
+from tests.support import doctor
 from tests.support.dialogs import decline, open_question
-from tests.support.rig import SAMPLES, risky, until
+from tests.support.rig import SAMPLES, bash, risky, until
 
 pytestmark = pytest.mark.rules
 
@@ -156,6 +161,24 @@ def test_work_goes_on_past_new_servers_imports_and_rebound_keys_with_nothing_app
         assert words in rig.run("status").stdout
 
 
+@pytest.mark.stack
+def test_in_vim_mode_a_turn_is_interrupted_and_the_next_message_is_no_command(rig):
+    gate = threading.Event()
+    with scratch.made(rig.root / "t", rig.settings["agent"]["command"]) as cli:
+        (cli.claude.config_dir / "settings.json").write_text('{"editorMode": "vim"}')
+        cli.open_pane(str(uuid.uuid4()), resume=False)
+        cli.answers(bash("ls"), Reply(after=gate))
+        cli.type_line("think")
+        cli.until(lambda: sum(one.kind == "turn" for one in cli.model.requests) == 2, "No turn.")
+        assert cli.terminal.screen.in_vim_mode
+        cli.until(lambda: cli.terminal.do(KeyAction.INTERRUPT), "Escape was not pressed.")
+        cli.until(lambda: cli.events("Interrupt"), "The turn goes on.")
+        gate.set()
+        assert not cli.terminal.screen.in_vim_mode  # where typed letters would be commands
+        cli.type_line("dd is a word")
+        cli.until(lambda: "dd is a word" in cli.last_turn.latest, "It did not arrive.")
+
+
 @pytest.mark.parametrize(
     ("policy", "autonomy", "words"),
     [
@@ -171,11 +194,12 @@ def test_managed_settings_that_hinder_agents_alert_until_they_are_lifted(
     (folder / "managed-settings.d").mkdir(parents=True)
     pool.configure(agent={"autonomy": autonomy})
     (file := folder / "managed-settings.d" / "10.json").write_text(json.dumps(policy))
-    managed_settings.check(pool.runtime)
+    updates.check(pool.runtime)
     [alert] = pool.status()["alerts"]
     assert (words in alert["cause"], str(file) in alert["cause"]) == (True, True)
+    assert words in doctor.finding(pool, "managed")["detail"]
     file.write_text('{"model": "opus", "disableAllHooks": false}')
-    managed_settings.check(pool.runtime)
+    updates.check(pool.runtime)
     assert not pool.status()["alerts"]
 
 

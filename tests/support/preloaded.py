@@ -39,12 +39,11 @@ MODULES = (
 def run(argv, *, stdin, env, cwd, caps=None):
     """As `subprocess.run` with captured text. ``argv`` begins with the program's name.
 
-    ``caps`` are the bytes that it may add to its address space, and its seconds of CPU.
+    ``stdin`` is text, or a file's path. ``caps`` are the bytes that it may add to its address
+    space, and its seconds of CPU.
     """
     ours, theirs = socket.socketpair()
-    with ours, _scratch() as given, _scratch() as out, _scratch() as err:
-        given.write(stdin)
-        given.seek(0)
+    with ours, _input(stdin) as given, _scratch() as out, _scratch() as err:
         request = json.dumps({"argv": argv, "env": env, "cwd": str(cwd), "caps": caps}).encode()
         with theirs:
             socket.send_fds(_server(), [request], [f.fileno() for f in (given, out, err, theirs)])
@@ -53,6 +52,15 @@ def run(argv, *, stdin, env, cwd, caps=None):
         out.seek(0)
         err.seek(0)
         return subprocess.CompletedProcess(argv, int(code), out.read(), err.read())
+
+
+def _input(stdin):
+    if isinstance(stdin, Path):
+        return stdin.open()
+    file = _scratch()
+    file.write(stdin)
+    file.seek(0)
+    return file
 
 
 def _scratch():
