@@ -87,6 +87,10 @@ def test_a_phrase_typed_without_quotation_marks_opens_where_it_stands(pool, brow
     assert found(browser.get(link).text) == "Ripe"
     log.hears(f"{FILLER}Ripe pears.")
     assert pool.ask("search", "ripe pears", "--in", "sessions")[0]["kind"] == "reply"
+    log.hears("1. Pick\n2. Peel sloes").uses("Edit", file_path="/a", new_string="haws")
+    pool.ask("index")
+    for typed, first_word in (("2. Peel sloes", "2"), ("new_string: haws", "new_string")):
+        assert found(browser.get(f"/sessions/{log.id}", params={"q": typed}).text) == first_word
 
 
 def test_a_hit_in_memory_opens_its_fact_and_a_citation_a_tools_output(pool, browser):

@@ -47,6 +47,13 @@ def is_anchored(shown: str) -> bool:
     return _ANCHOR in shown
 
 
+def loses(shown: str, sought: Sought | None, written: str) -> bool:
+    """Whether markup lacks a wording that its source has, as when it hides a list's numbers."""
+    if not isinstance(sought, Query) or sought.as_typed(written) is None:
+        return False
+    return sought.as_typed(html.unescape(_TAG.sub(" ", shown))) is None
+
+
 def _with_marks(text: str, offset: int, spans: deque[Span], best: int | None) -> Iterator[str]:
     """Takes the spans that begin in this text, and leaves what reaches beyond it."""
     at, limit = 0, offset + len(text)

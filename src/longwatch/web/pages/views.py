@@ -16,7 +16,7 @@ from longwatch.clock import spoken, utcnow
 from longwatch.config.units import spoken_size
 from longwatch.runtime import Runtime
 from longwatch.scrub import scrub
-from longwatch.web.pages.marking import is_anchored, marked
+from longwatch.web.pages.marking import is_anchored, loses, marked
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -97,6 +97,7 @@ _TEMPLATES.filters |= {
     "folded": _folded,
     "folder": lambda path: Path(path).name,
     "json": lambda value: json.dumps(value, ensure_ascii=False, indent=2),
+    "loses": loses,
     "markdown": lambda text: Markup(_MARKDOWN.render(text)),
     "marked": marked,
     "screen": _for_a_narrow_page,
