@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 from unittest import mock
@@ -48,7 +49,8 @@ def _environment_from_nothing(tmp_path_factory):
     for program in ("dpkg", "dpkg-query", "gsettings", "xdg-mime"):
         (mute / program).symlink_to(shutil.which("false", path=path))
     os.environ.update(
-        PATH=f"{mute}{os.pathsep}{path}",
+        # Agents run `python3 -m pytest`, and the machine's own Python may have no pytest.
+        PATH=os.pathsep.join([str(mute), str(Path(sys.executable).parent), path]),
         HOME=str(home),
         CLAUDE_CONFIG_DIR=str(home),
         LANG="C.UTF-8",

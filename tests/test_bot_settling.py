@@ -2,7 +2,6 @@
 
 import json
 from datetime import timedelta
-from unittest import mock
 
 import pytest
 
@@ -13,6 +12,7 @@ from longwatch.orchestrator.dialogs import questions
 from longwatch.overview import notifying
 from longwatch.runs import pauses
 from longwatch.runs.outages import Outage
+from longwatch.runtime import Runtime
 from longwatch.store.inbox import Message, MessageState
 from longwatch.store.pauses import Cause, Scope
 from longwatch.store.questions import Question
@@ -46,7 +46,7 @@ def comments(rig, ticket):
 
 def asks(rig, monkeypatch, text):
     """The orchestrator, whose dialog takes any answer that is stored."""
-    monkeypatch.setattr(questions, "Stack", mock.Mock())  # as if it were running
+    monkeypatch.setattr(Runtime, "is_down", False)
     monkeypatch.setattr(questions, "once_passed_on", lambda *_: None)
     with rig.runtime.board.write() as db:
         db.add(
