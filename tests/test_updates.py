@@ -16,7 +16,7 @@ from longwatch.alerts import disks
 from longwatch.claude import builds, kept
 from longwatch.claude.builds import Build
 from longwatch.claude.invocation import Invocation
-from longwatch.claude.kept import Copy, Record, Trial, TrialOutcome
+from longwatch.claude.kept import KeptBuild, Record, Trial, TrialOutcome
 from longwatch.claude.scripted_model import report
 from longwatch.clock import utcnow
 from longwatch.demo.sandbox import find_claude
@@ -239,7 +239,7 @@ def test_a_self_test_waits_while_the_temporary_folder_is_full(pool, monkeypatch)
 def test_when_a_self_test_is_due():
     now, hour = utcnow(), timedelta(hours=1)
     old, new = (Build(["claude"], "stamp", version, [], now) for version in ("1", "2"))
-    copy = Copy("kept", "stamp", old, ["claude"], may_update=True)
+    copy = KeptBuild("kept", "stamp", old, ["claude"], may_update=True)
 
     def is_due(installed, outcome=None, *, of=new, ago=hour, since=hour, intact=copy, kept=copy):
         trial = outcome and Trial(of, outcome, now - ago, now - since)

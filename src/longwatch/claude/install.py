@@ -10,7 +10,7 @@ import msgspec
 
 from longwatch.claude import builds, decoding, self_report
 from longwatch.claude.builds import Build
-from longwatch.claude.kept import Copies, Copy
+from longwatch.claude.kept import Copies, KeptBuild
 from longwatch.claude.self_report import SelfReport
 from longwatch.claude.user_settings import UserSettings
 from longwatch.errors import Unavailable
@@ -64,7 +64,7 @@ class Claude:
             "or set agent.command to its full path."
         )
 
-    def kept(self) -> Copy | None:
+    def kept(self) -> KeptBuild | None:
         """Not once agent.command names another program, since the user then wants that one."""
         kept = self.copies.read().kept if self.runs_kept else None
         if kept and list(self.command) in (kept.command, kept.build.argv) and kept.is_intact:

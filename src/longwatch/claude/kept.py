@@ -19,7 +19,7 @@ _NPM = "node_modules/@anthropic-ai"
 _LEAST_SIZE = 20 << 20  # bytes; a smaller program only starts the CLI
 
 
-class Copy(msgspec.Struct, frozen=True):
+class KeptBuild(msgspec.Struct, frozen=True):
     path: str
     stamp: str
     build: Build  # that it was made from
@@ -54,7 +54,7 @@ class Trial(msgspec.Struct, frozen=True):
 class Record(msgspec.Struct):
     version: Literal[1] = 1
     installed: Build | None = None
-    kept: Copy | None = None
+    kept: KeptBuild | None = None
     trial: Trial | None = None
     due_since: datetime | None = None  # of the self-test that has yet to be made
 
@@ -77,7 +77,7 @@ class Copies:
             yield (record := self.read())
             files.write_json(self.private / "cli.json", msgspec.to_builtins(record))
 
-    def folder_of(self, copy: Copy) -> Path:
+    def folder_of(self, copy: KeptBuild) -> Path:
         return self.folder / Path(copy.path).relative_to(self.folder).parts[0]
 
 
@@ -87,7 +87,7 @@ def is_a_binary(file: Path) -> bool:
         return opened.read(4) == b"\x7fELF" and files.size(file) >= _LEAST_SIZE
 
 
-def make(build: Build, command: list[str], folder: Path, *, disk_reserve: int) -> Copy:
+def make(build: Build, command: list[str], folder: Path, *, disk_reserve: int) -> KeptBuild:
     source = Path(build.argv[0]).resolve()
     is_native = source.parent.parts[-2:] == ("claude", "versions")
     is_npm = f"/lib/{_NPM}/" in str(source)
@@ -104,4 +104,4 @@ def make(build: Build, command: list[str], folder: Path, *, disk_reserve: int) -
         shutil.copy(source, target)
         with target.open("rb") as file:
             os.fsync(file.fileno())  # or a power cut could leave a record of half a file
-    return Copy(str(target), stamp_of(target), build, command, may_update=is_native or is_npm)
+    return KeptBuild(str(target), stamp_of(target), build, command, may_update=is_native or is_npm)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from longwatch.claude import builds, kept
 from longwatch.claude.builds import Build
-from longwatch.claude.kept import Copy, TrialOutcome
+from longwatch.claude.kept import KeptBuild, TrialOutcome
 from longwatch.clock import utcnow
 from longwatch.errors import LongwatchError
 from longwatch.selftest import scratch as scratches
@@ -63,7 +63,7 @@ def _refuse_its_own_account(argv: Sequence[str]) -> None:
         raise Untestable(f"It is a wrapper that sets {found[1]}; put that in agent.env.")
 
 
-def _copy(order: Order, build: Build) -> Copy | None:
+def _copy(order: Order, build: Build) -> KeptBuild | None:
     """The copy is what is tested, so that an update in mid-test cannot be kept untried."""
     file = Path(order.argv[0]).resolve()
     if not (order.keep_in and build.version and kept.is_a_binary(file)):

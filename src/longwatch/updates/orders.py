@@ -6,7 +6,7 @@ from enum import StrEnum
 import msgspec
 
 from longwatch.claude.builds import Build
-from longwatch.claude.kept import Copy, TrialOutcome
+from longwatch.claude.kept import KeptBuild, TrialOutcome
 
 PROGRAM = [sys.executable, "-P", "-m", "longwatch.selftest"]
 
@@ -39,7 +39,7 @@ class SelfTestResult(msgspec.Struct, frozen=True):
     outcome: TrialOutcome
     checks: list[Check] = []
     detail: str | None = None  # why it failed, or could not be tested
-    copy: Copy | None = None  # which is what was tested
+    copy: KeptBuild | None = None  # which is what was tested
 
     @property
     def failed_check(self) -> str | None:

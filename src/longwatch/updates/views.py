@@ -10,7 +10,7 @@ PENDING = "pending"
 class AgentView(JsonView):
     version: str | None  # that new runs get
     installed: str | None
-    selftest: str | None  # of the installed one: an Outcome, or pending. None if none is made
+    selftest: str | None  # the installed one's TrialOutcome, or pending. None if none is made
     problem: str | None
 
 

@@ -8,7 +8,7 @@ from longwatch.alerts import duties
 from longwatch.claude import builds
 from longwatch.claude.builds import Build
 from longwatch.claude.install import PATIENCE
-from longwatch.claude.kept import Copy, Record, TrialOutcome
+from longwatch.claude.kept import KeptBuild, Record, TrialOutcome
 from longwatch.clock import utcnow
 from longwatch.config.queues import Wakeup
 from longwatch.errors import LongwatchError, Unavailable
@@ -16,9 +16,7 @@ from longwatch.runtime import Runtime
 from longwatch.updates import account, pruning, waiting
 
 ASK_AGAIN = timedelta(minutes=10)  # for its version, which is all that shows behind a wrapper
-RETEST = timedelta(
-    days=1
-)  # a build that failed, since an upgrade of Longwatch may have mended that
+RETEST = timedelta(days=1)  # after a failure, which an upgrade of Longwatch may have mended
 SHORTEST_GAP, LONGEST_GAP = timedelta(seconds=10), timedelta(hours=1)  # after one with no verdict
 
 
@@ -77,7 +75,7 @@ def due(runtime: Runtime) -> Build | None:
     return record.installed if is_due(record, claude.kept(), utcnow()) else None
 
 
-def is_due(record: Record, kept: Copy | None, now: datetime) -> bool:
+def is_due(record: Record, kept: KeptBuild | None, now: datetime) -> bool:
     if not (installed := record.installed):
         return False
     trial = record.trial

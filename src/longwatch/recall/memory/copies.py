@@ -26,7 +26,7 @@ _MOST_ROUTINE = 2000
 
 
 @dataclass
-class Copy:
+class MemoryCopy:
     project: str
     texts: Texts = field(default_factory=dict)
     folder: str = FOLDER  # where those were last written
@@ -65,13 +65,13 @@ def file_of(runtime: Runtime, project: Path) -> Path:
     return runtime.paths.memory_copies / f"{digest}.json"
 
 
-def load(runtime: Runtime, project: Path) -> Copy | None:
+def load(runtime: Runtime, project: Path) -> MemoryCopy | None:
     """One that a power cut has torn is made again from the pages."""
     if not (stored := files.read_json(path := file_of(runtime, project))):
         return None
     if stored["version"] > VERSION:
         raise LongwatchError(f"{path} is from a newer Longwatch; upgrade.")
-    return Copy(**stored["copy"])
+    return MemoryCopy(**stored["copy"])
 
 
 @contextlib.contextmanager
@@ -86,12 +86,12 @@ def sync(runtime: Runtime, project: Path) -> None:
             synced(runtime, project)
 
 
-def synced(runtime: Runtime, project: Path, backup: Texts | None = None) -> Copy:
+def synced(runtime: Runtime, project: Path, backup: Texts | None = None) -> MemoryCopy:
     """Under the lock. Afterwards the pages equal the copy, and have the backup's facts."""
     for _ in range(TRIES):
         copy = load(runtime, project)
         if backup is None and _agrees(project, copy):
-            return copy or Copy(str(project))
+            return copy or MemoryCopy(str(project))
         git = InGit(runtime, project)
         found = {f: layout.read(f) for f in (project / FOLDER, *layout.interim_folders(project))}
         if copy:
@@ -112,7 +112,7 @@ def keeps_changing(project: Path) -> LongwatchError:
     return LongwatchError(" ".join(layout.too_large(layout.in_use(project))) or otherwise)
 
 
-def _agrees(project: Path, copy: Copy | None) -> bool:
+def _agrees(project: Path, copy: MemoryCopy | None) -> bool:
     if not (project / FOLDER).is_dir():
         return copy is None
     if not copy or copy.folder != FOLDER or layout.interim_folders(project):
@@ -120,15 +120,17 @@ def _agrees(project: Path, copy: Copy | None) -> bool:
     return (copy.texts, copy.ignored) == (layout.read(project / FOLDER), layout.is_ignored(project))
 
 
-def _first(git: InGit, project: Path, found: dict[Path, Texts]) -> Copy:
+def _first(git: InGit, project: Path, found: dict[Path, Texts]) -> MemoryCopy:
     """Pages that are in git are there because the user wants them to be."""
     if project.is_dir() and not git.tracked():
         layout.ignore(project)
     texts = masking.masked(found[layout.in_use(project)])
-    return Copy(str(project), texts, ignored=not project.is_dir() or layout.is_ignored(project))
+    return MemoryCopy(
+        str(project), texts, ignored=not project.is_dir() or layout.is_ignored(project)
+    )
 
 
-def _take_in(runtime: Runtime, git: InGit, copy: Copy, found: dict[Path, Texts]) -> None:
+def _take_in(runtime: Runtime, git: InGit, copy: MemoryCopy, found: dict[Path, Texts]) -> None:
     project = Path(copy.project)
     here = found.get(project / copy.folder, {})
     changed = {name: text for name, text in here.items() if text != copy.texts.get(name)}
@@ -152,7 +154,7 @@ def _take_in(runtime: Runtime, git: InGit, copy: Copy, found: dict[Path, Texts])
         _drop_the_moved(copy, here)
 
 
-def _is_made_anew(copy: Copy, name: str, text: str) -> bool:
+def _is_made_anew(copy: MemoryCopy, name: str, text: str) -> bool:
     """It lacks our facts because it never had them, and not because a person deleted them."""
     if not layout.is_page(name):
         return True
@@ -160,7 +162,7 @@ def _is_made_anew(copy: Copy, name: str, text: str) -> bool:
     return bool(had) and not had & merging.fact_ids({name: text})
 
 
-def _drop_the_moved(copy: Copy, here: Texts) -> None:
+def _drop_the_moved(copy: MemoryCopy, here: Texts) -> None:
     """A page that was renamed does not come back beside itself."""
     present = merging.digests(here).keys()
     missing = filter(layout.is_page, copy.texts.keys() - here.keys())
@@ -170,7 +172,7 @@ def _drop_the_moved(copy: Copy, here: Texts) -> None:
     copy.texts = {name: text for name, text in copy.texts.items() if name not in moved}
 
 
-def _put_back(git: InGit, copy: Copy, found: dict[Path, Texts]) -> bool:
+def _put_back(git: InGit, copy: MemoryCopy, found: dict[Path, Texts]) -> bool:
     project = Path(copy.project)
     present = found[target := project / FOLDER]
     is_in_place = bool(present) and present == copy.texts
