@@ -1,4 +1,4 @@
-from longwatch.audit import backup, sweep, timers, vitals
+from longwatch.audit import backup, services, sweep, timers, vitals
 from longwatch.config.queues import CONTROL, TICKETS
 from longwatch.runtime import Runtime
 from longwatch.tasks.base import task
@@ -11,7 +11,7 @@ def take_vitals(runtime: Runtime) -> None:
 
 @task("audit.watch", queue=CONTROL)
 def watch_services(runtime: Runtime) -> None:
-    vitals.watch(runtime)
+    services.watch(runtime)
 
 
 @task("audit.timers", queue=CONTROL)

@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import func, select, update
 
 from longwatch.alerts import record
-from longwatch.audit import queues, sweep, vitals
+from longwatch.audit import queues, services, sweep, vitals
 from longwatch.clock import utcnow
 from longwatch.config.queues import INDEX, INTAKE
 from longwatch.errors import LongwatchError
@@ -58,13 +58,13 @@ def test_watched_units_and_urls_alert_on_the_second_failure_and_recover(pool, mo
             audit={"units": ["user:shop.service"], "urls": [f"{site.url}/health?token=hush"]}
         )
         site.status = 500
-        vitals.watch(pool.runtime)
+        services.watch(pool.runtime)
         assert open_alerts(pool) == []
-        vitals.watch(pool.runtime)
+        services.watch(pool.runtime)
         assert open_alerts(pool) == [f"{site.url}/health is down.", "user:shop.service is down."]
         site.status = 200
         (pool.root / "up").touch()
-        vitals.watch(pool.runtime)
+        services.watch(pool.runtime)
     assert open_alerts(pool) == []
     assert (pool.root / "asked").read_text().startswith("--user is-active -- shop.service\n")
 

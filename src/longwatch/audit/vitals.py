@@ -1,23 +1,19 @@
-"""The heartbeat row, the disk, and the units and URLs that the user has us watch."""
+"""Records this host's vitals, and tells the user when its disk is low."""
 
 import os
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
-from longwatch.alerts import damage, disks, duties
+from longwatch.alerts import damage, disks
 from longwatch.alerts import record as alerts
 from longwatch.audit import sizes
 from longwatch.clock import utcnow
 from longwatch.config.units import spoken_size
-from longwatch.host import environment, files, locks, systemd
 from longwatch.host.disk import Disk
-from longwatch.remote import web
 from longwatch.runs import full_disks, records
 from longwatch.runtime import Runtime
 from longwatch.store.hosts import Heartbeat
 
-WATCHED, LOW = "watched:", "disk.low"
+LOW = "disk.low"
 INODE_RESERVE, BYTES_PER_INODE = 20_000, 16 << 10  # a smaller disk_reserve lowers the first
 
 
@@ -65,42 +61,3 @@ def _lack(runtime: Runtime, disk: Disk, margin: float) -> str | None:
     least = runtime.settings.audit.disk_reserve
     inodes = min(INODE_RESERVE, least / BYTES_PER_INODE)
     return disk.lack(round(least * margin), round(inodes * margin))
-
-
-def watch(runtime: Runtime) -> None:
-    settings, env = runtime.settings.audit, environment.basic()
-    checks: dict[str, Callable[[], str | None]] = {
-        **{unit: partial(systemd.problem_with, unit, env) for unit in settings.units},
-        **{
-            web.shown(url): partial(web.get, url, own_url=runtime.settings.web.url)
-            for url in settings.urls
-        },
-    }
-    # One watcher at a time, so that a slow network holds up one thread at most.
-    with locks.if_free(runtime.paths.live / "watch.lock") as ours:
-        if ours:
-            _record(runtime, {name: _ask(runtime, name, check) for name, check in checks.items()})
-
-
-def _ask(runtime: Runtime, name: str, check: Callable[[], str | None]) -> str | None:
-    with duties.isolated(runtime, f"watching {name}") as attempt:
-        attempt.problem = check()
-    return attempt.problem
-
-
-def _record(runtime: Runtime, problems: dict[str, str | None]) -> None:
-    """A fault must show twice in a row, or every restart of a service would be one."""
-    before = runtime.paths.live / "watched.json"
-    suspects = files.read_json(before).get("failing", [])
-    failing = [name for name, problem in problems.items() if problem]
-    files.write_json(before, {"version": 1, "failing": failing})
-    with runtime.board.write() as db:
-        for name, problem in problems.items():
-            if problem and name in suspects:
-                alerts.fault(db, WATCHED + name, f"{name} is down.", problem)
-        for fault in alerts.open_faults(db):
-            name = fault.key.removeprefix(WATCHED)
-            if fault.key.startswith(WATCHED) and not problems.get(name):
-                alerts.recovered(
-                    db, fault.key, f"{name} is {'up' if name in problems else 'not watched'}."
-                )
