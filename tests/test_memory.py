@@ -300,3 +300,15 @@ def test_a_page_that_is_too_large_is_named_and_left_as_it_is(rig, log):
         done = rig.run("index")
         assert (done.returncode, f"{large} is over" in done.stdout + done.stderr) == (1, True)
         assert large.stat().st_size == 11 << 20
+
+
+def test_a_page_that_links_to_a_key_or_a_hidden_file_is_named_and_not_read(rig):
+    rig.ask("memory", "add", "First.")
+    (rig.root / ".private").mkdir()
+    for name, target in (("key", "id_rsa"), ("hidden", ".private/a.md"), ("shared", "shared.md")):
+        (rig.root / target).write_text(f"- The {name} quince.\n")
+        page(rig, name).symlink_to(rig.root / target)
+    hits = rig.ask("search", "quince", "--in", "memory")
+    assert [hit["snippet"] for hit in hits] == ["The shared quince."]
+    named = [problem.partition(" links to")[0] for problem in rig.ask("index")["problems"]]
+    assert named == [str(page(rig, "hidden")), str(page(rig, "key"))]

@@ -109,7 +109,7 @@ def synced(runtime: Runtime, project: Path, backup: Texts | None = None) -> Memo
 
 def keeps_changing(project: Path) -> LongwatchError:
     otherwise = f"A page of {project / FOLDER} keeps changing; look at it, and try again."
-    return LongwatchError(" ".join(layout.too_large(layout.in_use(project))) or otherwise)
+    return LongwatchError(" ".join(layout.left_out(layout.in_use(project))) or otherwise)
 
 
 def _agrees(project: Path, copy: MemoryCopy | None) -> bool:

@@ -5,6 +5,7 @@ from pathlib import Path
 from longwatch.config.text import decode
 from longwatch.host import files
 from longwatch.recall.memory.facts import NOTE, PAGES
+from longwatch.recall.vaults.files import is_shown
 
 FOLDER = ".longwatch/memory"
 STATE = "state.md"
@@ -38,17 +39,13 @@ def in_use(project: Path) -> Path:
 
 
 def read(folder: Path) -> Texts:
-    texts = {p.name: _text(p) for p in _files(folder) if files.size(p) <= _PAGE_LIMIT}
+    texts = {p.name: _text(p) for p in _files(folder) if not _why_left_out(p)}
     return {name: text for name, text in texts.items() if text is not None}
 
 
-def too_large(folder: Path) -> list[str]:
+def left_out(folder: Path) -> list[str]:
     """A sentence for each file that `read` leaves out. `write` leaves those alone."""
-    return [
-        f"{path} is over the limit of {_PAGE_LIMIT >> 20} MB, and is not read; shorten it."
-        for path in _files(folder)
-        if files.size(path) > _PAGE_LIMIT
-    ]
+    return list(filter(None, map(_why_left_out, _files(folder))))
 
 
 def write(folder: Path, texts: Texts, as_read: Texts) -> bool:
@@ -103,6 +100,15 @@ def remove_interim(folder: Path, as_read: Texts) -> None:
 def _files(folder: Path) -> list[Path]:
     pages = (path for path in sorted(folder.glob("*.md")) if path.name[0] != ".")
     return [path for path in (*pages, folder / FORGOTTEN) if path.is_file()]
+
+
+def _why_left_out(path: Path) -> str | None:
+    # A commit can bring a link to a key, and what is read here reaches agents.
+    if path.is_symlink() and not is_shown(path.parent, str(path.parent), path.name):
+        return f"{path} links to a file that is hidden or not Markdown, and is not read; remove it."
+    if files.size(path) > _PAGE_LIMIT:
+        return f"{path} is over the limit of {_PAGE_LIMIT >> 20} MB, and is not read; shorten it."
+    return None
 
 
 def _text(path: Path) -> str | None:

@@ -43,7 +43,7 @@ def update(
         new, read = folder.edit(runtime, project, learn)
         feed.advance(db, project, {one.session_id: one.newest for one in read}, by=feed.RULES)
         progress.facts += new
-    progress.problems += layout.too_large(layout.in_use(project))
+    progress.problems += layout.left_out(layout.in_use(project))
 
 
 def as_it_would_be(runtime: Runtime, db: sqlite3.Connection, project: Path) -> Memory:

@@ -55,9 +55,9 @@ def walk(root: Path) -> Iterator[str]:
         folders[:] = sorted(
             name
             for name in folders
-            if _is_shown(root, folder, name) and not _leads_into(root, folder, name)
+            if is_shown(root, folder, name) and not _leads_into(root, folder, name)
         )
-        inside, shown = folder[len(str(root)) :], (n for n in names if _is_shown(root, folder, n))
+        inside, shown = folder[len(str(root)) :], (n for n in names if is_shown(root, folder, n))
         yield from (f"{inside}/{name}".lstrip("/") for name in shown)
 
 
@@ -77,7 +77,7 @@ def _is_hidden(name: str) -> bool:
     return name[0] == "." or name == "node_modules"
 
 
-def _is_shown(root: Path, folder: str, name: str) -> bool:
+def is_shown(root: Path, folder: str, name: str) -> bool:
     """An agent can make a link to what it may not read, such as a key or another's memory."""
     if _is_hidden(name):
         return False
