@@ -167,3 +167,15 @@ def test_forgetting_is_a_persons_and_names_forks_and_keeps_what_was_promoted(rig
     del rig.env["CLAUDECODE"]
     assert "longwatch sessions forget fork" in rig.run("sessions", "forget", log.id).stdout
     assert [(f["text"], f["sources"]) for f in rig.ask("memory", "list")] == [(fact["text"], [])]
+
+
+def test_forgetting_keeps_a_fact_that_was_annotated_and_none_that_was_only_formatted(rig):
+    log = Transcript(rig).says("Never use tabs here.").says("Never push to main.")
+    rig.ask("index")
+    page = rig.project / ".longwatch/memory/corrections.md"
+    text = page.read_text().replace("- Never push to main.\n", "- Never push\n  to main.\n\n")
+    page.write_text(text.replace("tabs here.\n", "tabs here.\n  - But in a Makefile.\n"))
+    assert rig.ask("sessions", "forget", log.id)["facts"] == 1
+    [kept] = rig.ask("memory", "list")
+    assert (kept["text"], kept["sources"]) == ("Never use tabs here.", [])
+    assert "But in a Makefile." in page.read_text()

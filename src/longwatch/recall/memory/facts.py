@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from collections.abc import Set
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -111,12 +110,6 @@ class Fact:
         if self.is_passing:  # a date that lies far ahead is a clock's mistake
             return self.until is not None and timedelta() < self.until - utcnow() < 2 * PASSING
         return self.grade is Grade.CURATED or self.kind == CORRECTION
-
-    def stop_citing(self, sessions: Set[str]) -> bool:
-        """Says whether it stands without them."""
-        had_sources = bool(self.sources)
-        self.sources = [source for source in self.sources if source.session_id not in sessions]
-        return bool(self.sources) or not had_sources or self.is_a_persons
 
     def as_json(self) -> FactView:
         return {

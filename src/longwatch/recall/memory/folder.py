@@ -86,7 +86,8 @@ class Memory:
 
     def forget_sessions(self, sessions: Set[str]) -> int:
         """Their quotes go, and the facts that rest on nothing else. Returns how many those are."""
-        baseless = [fact for fact in self.facts if not fact.stop_citing(sessions)]
+        entries = (entry for page in self.pages.values() for entry in page.entries)
+        baseless = [entry.fact for entry in entries if not entry.stop_citing(sessions)]
         for fact in baseless:
             self._remove(fact)
         return len(baseless)

@@ -67,8 +67,9 @@ def _follow(pages: Iterable[Page], new_ids: dict[str, str]) -> None:
     """An id is a digest of the text, so two facts may have become one."""
     seen, changed = set[str](), {new for old, new in new_ids.items() if new != old}
     for page in pages:
-        for fact in reversed(page.facts):
-            if fact.id in seen & changed and not fact.is_a_persons:
+        for entry in reversed(page.entries):
+            fact = entry.fact
+            if fact.id in seen & changed and not entry.is_a_persons:
                 page.remove(fact)
             seen.add(fact.id)
             successor = new_ids.get(fact.replaced_by or "", fact.replaced_by)

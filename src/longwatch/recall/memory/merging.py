@@ -90,7 +90,7 @@ class Merge:
         if _digest(entry) in known:
             return False
         masking.mask(entry)
-        return entry.fact.stop_citing(self.forgotten_sessions) and _digest(entry) not in known
+        return entry.stop_citing(self.forgotten_sessions) and _digest(entry) not in known
 
     def _replaces(self, new: Entry, old: Entry) -> bool:
         if old.is_a_persons:

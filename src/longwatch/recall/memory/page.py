@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Set
 from dataclasses import dataclass, field, replace
 
 from longwatch.config import frontmatter
@@ -31,7 +32,13 @@ class Entry:
 
     @property
     def is_annotated(self) -> bool:
-        return any(not _OURS.match(line) for line in self.lines[1:])
+        """A formatter's blank lines, and its wrapping of the fact's text, are no annotation."""
+        return any(line.strip() and not _OURS.match(line) for line in self._below_the_text)
+
+    @property
+    def _below_the_text(self) -> list[str]:
+        lines = self.lines[1:]
+        return list(itertools.dropwhile(lambda line: not _BULLET.match(line.strip()), lines))
 
     @property
     def is_a_persons(self) -> bool:
@@ -44,10 +51,13 @@ class Entry:
             if fact.id == id_for(fact.kind, fact.text):
                 fact.id = id_for(fact.kind, text)
             fact.text = text
-            notes = itertools.dropwhile(
-                lambda line: not _BULLET.match(line.strip()), self.lines[1:]
-            )
-            self.lines = [f"- {text}", *notes]
+            self.lines = [f"- {text}", *self._below_the_text]
+
+    def stop_citing(self, sessions: Set[str]) -> bool:
+        """Says whether it stands without them."""
+        cited = self.fact.sources
+        self.fact.sources = [source for source in cited if source.session_id not in sessions]
+        return bool(self.fact.sources) or not cited or self.is_a_persons
 
     def take_over(self, other: "Entry") -> None:
         self.fact, self.lines, self.as_read = other.fact, other.lines, other.as_read
