@@ -5,7 +5,7 @@ import pytest
 from longwatch.claude.scripted_model import call, report
 from longwatch.errors import BadInput
 from longwatch.orchestrator.context import brief
-from longwatch.recall.memory import actions, folder
+from longwatch.recall.memory import actions, briefing, folder
 from longwatch.recall.memory.facts import Fact, Grade
 from longwatch.recall.memory.folder import Memory
 from tests.support.rig import refusal
@@ -312,3 +312,9 @@ def test_a_page_that_links_to_a_key_or_a_hidden_file_is_named_and_not_read(rig):
     assert [hit["snippet"] for hit in hits] == ["The shared quince."]
     named = [problem.partition(" links to")[0] for problem in rig.ask("index")["problems"]]
     assert named == [str(page(rig, "hidden")), str(page(rig, "key"))]
+
+
+def test_a_long_curated_fact_is_told_to_its_end(rig):
+    text = "Deploy " + "the shop and " * 140 + "the till, but never on a Friday."
+    rig.ask("memory", "add", text)
+    assert text in briefing.for_a_worker(rig.runtime, rig.project)

@@ -55,7 +55,8 @@ def line(fact: Fact) -> str:
     notes = ", ".join(filter(None, [fact.grade, when, source.short if source else None]))
     adds = source and (fact.kind == facts.FAILURE or fact.grade is facts.Grade.SEMI)
     quote = f': "{one_line(source.quote, 120)}"' if source and adds else ""
-    return f"- {one_line(fact.text, 600)} ({notes}{quote})"
+    most = facts.TEXT_LIMIT if fact.is_standing else 600  # an exception may stand at its end
+    return f"- {one_line(fact.text, most)} ({notes}{quote})"
 
 
 def within(lines: Iterable[str], room: int) -> str:
