@@ -38,7 +38,7 @@ def git(rig, *commands):
 
 
 def add(rig, text):
-    actions.add(rig.runtime, rig.project, actions.write(rig.runtime, "note", text, by="me"))
+    actions.add(rig.runtime, rig.project, actions.write("note", text, by="me"))
 
 
 def known(rig):

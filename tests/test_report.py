@@ -23,6 +23,7 @@ from longwatch.store.spending import Charge
 from longwatch.store.tickets import Ticket
 from tests.support.endings import ended, sweep
 from tests.support.rig import refusal, until
+from tests.support.transcripts import Transcript
 
 
 def spend(rig, cause, usd, **ago):
@@ -130,7 +131,7 @@ def test_incidents_say_whether_they_are_over_and_a_need_is_not_told_twice(pool):
 
 
 def test_a_new_correction_is_reported_until_a_person_keeps_it(pool):
-    today = actions.today(pool.runtime)
+    today = actions.today()
     new = facts.Fact(facts.CORRECTION, "Never use npm.", facts.Grade.AUTO, added=today)
     old = facts.Fact(facts.CORRECTION, "Never use yarn.", facts.Grade.AUTO, added="2020-01-01")
     folder.edit(pool.runtime, pool.project, lambda memory: [memory.add(new), memory.add(old)])
@@ -138,6 +139,14 @@ def test_a_new_correction_is_reported_until_a_person_keeps_it(pool):
     assert [one["id"] for one in pool.ask("report")["corrections"]] == [new.id]
     pool.ask("memory", "promote", new.id)
     assert pool.ask("report")["corrections"] == []
+
+
+def test_a_correction_of_the_night_is_reported_east_of_greenwich(pool):
+    pool.configure(timezone="Pacific/Kiritimati")
+    Transcript(pool, day="2026-03-01").says("Never use npm.")  # at two on the next morning there
+    pool.ask("index")
+    found = pool.ask("report", "--since", "2026-03-02")["corrections"]
+    assert [one["text"] for one in found] == ["Never use npm."]
 
 
 def test_a_ticket_that_is_done_and_unlanded_lands_by_its_key(pool):

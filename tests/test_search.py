@@ -117,6 +117,13 @@ def test_a_preset_finds_its_sessions_when_its_folder_is_a_link(rig):
     assert ids(rig, "quinces", "--project", "shop") == [log.id]
 
 
+def test_a_fact_that_was_just_added_is_found_by_its_time_in_any_zone(rig):
+    for zone in ("Etc/GMT+12", "Etc/GMT-14"):  # at any hour, one of them has another day than UTC
+        rig.configure(timezone=zone)
+        rig.ask("memory", "add", f"Quinces grow in {zone}.")
+    assert len(rig.ask("search", "quinces", "--since", "10m", "--until", "0s")) == 2
+
+
 def test_a_prefix_finds_every_word_that_begins_so_and_no_other():
     words = [
         *("authentication", "authentic", "deployment", "deploys", "running", "runner", "class"),

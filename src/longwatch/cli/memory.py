@@ -67,7 +67,7 @@ def add(
     """Write a curated fact."""
     current, by = runtime.current(), _person()
     text = inputs.read("-", limit=4 * facts.TEXT_LIMIT) if text == "-" else text
-    fact, place = actions.write(current, kind, text, by=by), _place(project)
+    fact, place = actions.write(kind, text, by=by), _place(project)
     fact = actions.add(current, place, fact, replaces=replaces)
     _report(fact, f"is kept in {layout.in_use(place)}", as_json)
 

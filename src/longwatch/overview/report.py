@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import ColumnElement, case, func, or_, select
 from sqlalchemy.orm import Session
@@ -221,7 +221,7 @@ def _notes(db: Session, since: datetime, until: datetime) -> list[NotificationVi
 
 def _corrections(runtime: Runtime, since: datetime) -> Iterator[CorrectionView]:
     """Those that agents are now told, and that no person has looked at. A fact has only a day."""
-    first_day = since.astimezone(runtime.zone).date().isoformat()
+    first_day = since.astimezone(UTC).date().isoformat()
     for project in projects.enabled(runtime):
         with duties.isolated(runtime, f"reporting on the memory of {project}"):
             for fact in Memory(project).current(facts.CORRECTION):

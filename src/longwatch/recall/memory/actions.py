@@ -21,9 +21,9 @@ from longwatch.scrub import scrub
 from longwatch.store.fts import phrase
 
 
-def write(runtime: Runtime, kind: str, text: str, *, by: str) -> Fact:
+def write(kind: str, text: str, *, by: str) -> Fact:
     """As a person. ``add`` stores it."""
-    return Fact(_known(kind), _storable(text), Grade.CURATED, added=today(runtime), by=by)
+    return Fact(_known(kind), _storable(text), Grade.CURATED, added=today(), by=by)
 
 
 def propose(
@@ -47,14 +47,8 @@ def propose(
     for project in folders:
         for event in _events_that_say(db, reach.narrow(db, Filter(str(project))), quote):
             if not (objection := evidence.objection(_known(kind), text, [(event, quote)])):
-                fact = Fact(
-                    kind,
-                    text,
-                    Grade.SEMI,
-                    [feed.cite(event, quote)],
-                    today(runtime),
-                    by=caller.name,
-                )
+                sources = [feed.cite(event, quote)]
+                fact = Fact(kind, text, Grade.SEMI, sources, today(), by=caller.name)
                 feed.date(fact, event)
                 return project, fact
             why = objection if why == evidence.NO_QUOTE else why
@@ -100,7 +94,7 @@ def add(runtime: Runtime, project: Path, fact: Fact, *, replaces: str | None = N
 def review(runtime: Runtime, project: Path, fact_id: str, *, by: str, promote: bool) -> Fact:
     def change(memory: Memory) -> Fact:
         fact = memory.get(fact_id)
-        fact.reviewed, fact.by = today(runtime), by
+        fact.reviewed, fact.by = today(), by
         fact.grade = Grade.CURATED if promote else fact.grade
         return fact
 
@@ -135,8 +129,9 @@ def flaw(db: sqlite3.Connection, source: Source) -> str | None:
     return None
 
 
-def today(runtime: Runtime) -> str:
-    return utcnow().astimezone(runtime.zone).date().isoformat()
+def today() -> str:
+    """In UTC, like the day of a fact that comes from a session."""
+    return utcnow().date().isoformat()
 
 
 def _events_that_say(db: sqlite3.Connection, among: Filter, quote: str) -> Iterator[sqlite3.Row]:
