@@ -110,11 +110,17 @@ def test_a_bad_search_gets_one_sentence(rig, args, words):
     assert words in refusal(rig.run("search", *args), 2)
 
 
-def test_a_preset_finds_its_sessions_when_its_folder_is_a_link(rig):
+def test_a_project_is_found_when_its_folder_is_a_link(rig):
     (link := rig.root / "link").symlink_to(rig.project)
-    rig.configure(projects={"shop": {"workdir": str(link)}})
-    log = Transcript(rig).says("About quinces.")
-    assert ids(rig, "quinces", "--project", "shop") == [log.id]
+    (link / "notes").mkdir()
+    (link / "notes" / "a.md").write_text("On quinces.")
+    vaults = [{"path": str(link / "notes")}]
+    rig.configure(projects={"shop": {"workdir": str(link)}}, recall={"vaults": vaults})
+    Transcript(rig).says("Never sell quinces.")
+    Transcript(rig, cwd=link).says("Quinces, before the folder was moved.")
+    for project, sessions in (("shop", 2), (link, 2), (rig.project, 1)):
+        found = sorted(hit["source"] for hit in rig.ask("search", "quinces", "--project", project))
+        assert found == ["memory", *["sessions"] * sessions, "vault"]
 
 
 def test_a_fact_that_was_just_added_is_found_by_its_time_in_any_zone(rig):

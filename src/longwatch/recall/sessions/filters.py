@@ -17,25 +17,28 @@ class Filter:
     since: str | None = None
     until: str | None = None
     within: tuple[str, ...] | None = None  # the only folders that the caller may see
+    alias: str | None = None  # the project's other full path, if a symbolic link gives it two
 
     @classmethod
     def of(
         cls, runtime: Runtime, project: str | None, since: str | None, until: str | None
     ) -> "Filter":
-        preset = runtime.settings.projects.get(project or "")
-        if preset and preset.workdir:
-            project = str(preset.workdir.resolve())  # as a transcript gives it
-        elif project and project.startswith((".", "~/")):
-            project = os.path.realpath(os.path.expanduser(project.replace("\0", "")))  # noqa: PTH111
+        project, alias = _paths_of(runtime, project) if project else (project, None)
         return cls(
-            project and encodable(project),
+            project,
             rfc3339(moments.parse(since, runtime.zone)) if since else None,
             rfc3339(moments.parse(until, runtime.zone, ends=True)) if until else None,
+            alias=alias,
         )
 
+    @property
+    def folders(self) -> list[str]:
+        """The project's full paths. There is none if only a part of a path was given."""
+        return [path for path in (self.project, self.alias) if path and path.startswith("/")]
+
     def admits(self, folder: Path) -> bool:
-        if self.project and self.project.startswith("/"):
-            return folder.is_relative_to(self.project) or Path(self.project).is_relative_to(folder)
+        if paths := list(map(Path, self.folders)):
+            return any(folder.is_relative_to(one) or one.is_relative_to(folder) for one in paths)
         return (self.project or "").lower() in str(folder).lower()
 
     def covers(self, first: str, last: str) -> bool:
@@ -45,9 +48,10 @@ class Filter:
     def sql(self) -> tuple[str, list[str]]:
         """A condition on the sessions table."""
         conditions, values = ["has_events"], []
-        if self.project and self.project.startswith("/"):
-            conditions.append("instr(project || '/', ?) = 1")
-            values.append(self.project.rstrip("/") + "/")
+        if self.folders:
+            in_any = " OR ".join("instr(project || '/', ?) = 1" for _ in self.folders)
+            conditions.append(f"({in_any})")
+            values += [folder.rstrip("/") + "/" for folder in self.folders]
         elif self.project:
             conditions.append("instr(lower(project), lower(?))")
             values.append(self.project)
@@ -55,6 +59,20 @@ class Filter:
             conditions.append("project IN (SELECT value FROM json_each(?))")
             values.append(json.dumps(self.within))
         for condition, moment in (("ended_at >= ?", self.since), ("started_at < ?", self.until)):
-            conditions += [condition] if moment else []
-            values += [moment] if moment else []
+            if moment:
+                conditions.append(condition)
+                values.append(moment)
         return " AND ".join(conditions), values
+
+
+def _paths_of(runtime: Runtime, project: str) -> tuple[str, str | None]:
+    """A transcript gives the real path. One from before a move gives what is now the link."""
+    preset = runtime.settings.projects.get(project)
+    given = encodable(str(preset.workdir) if preset and preset.workdir else project)
+    if not given.startswith((".", "~/", "/")):
+        return given, None
+    path = Path(given.replace("\0", "")).expanduser()
+    full, real = encodable(os.path.normpath(path.absolute())), encodable(os.path.realpath(path))
+    if project.startswith("/"):  # it may be meant for a peer, which has links of its own
+        return full, real if real != full else None
+    return real, full if real != full else None

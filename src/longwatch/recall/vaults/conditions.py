@@ -1,5 +1,6 @@
 """Narrows a vault's notes down: by property, folder, time and project."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +26,7 @@ class Condition:
         return Condition(f"({self.sql} OR {other.sql})", self.values + other.values)
 
 
-ALL = Condition("1")
+ALL, NONE = Condition("1"), Condition("0")
 
 
 def having(wanted: Mapping[str, str]) -> Condition:
@@ -50,7 +51,7 @@ def in_folder(folder: str, *, directly: bool = False) -> Condition:
 
 def narrowed_to(vault: Vault, narrowed: Filter, claude: Claude) -> Condition:
     """A note's time is that of its last change."""
-    among = _of_the_project(vault, narrowed.project, claude) if narrowed.project else ALL
+    among = _of_the_project(vault, narrowed, claude)
     if narrowed.since:
         among &= Condition("changed_at >= ?", (narrowed.since,))
     if narrowed.until:
@@ -58,16 +59,23 @@ def narrowed_to(vault: Vault, narrowed: Filter, claude: Claude) -> Condition:
     return among
 
 
-def _of_the_project(vault: Vault, project: str, claude: Claude) -> Condition:
+def _of_the_project(vault: Vault, narrowed: Filter, claude: Claude) -> Condition:
     """Those that lie in its folder or its auto-memory, and those that name it."""
-    root = encodable(f"{vault.root}/")
-    if not project.startswith("/"):
+    if not (project := narrowed.project):
+        return ALL
+    if not narrowed.folders:
+        root = encodable(f"{vault.root}/")
         lies_there = Condition("instr(lower(? || path), lower(?))", (root, project))
         return lies_there | _facet("project", "instr(value, ?)", folded(project))
-    if vault.is_auto_memory and vault.root.parent.name == claude.folder_for(Path(project)).name:
-        return ALL
-    lies_there = Condition("instr(? || path, ?) = 1", (root, project.rstrip("/") + "/"))
-    return lies_there | _facet("project", "value = ?", folded(Path(project).name))
+    among = NONE
+    for folder in map(Path, narrowed.folders):
+        if vault.is_auto_memory and vault.root.parent.name == claude.folder_for(folder).name:
+            return ALL
+        among |= _facet("project", "value = ?", folded(folder.name))
+        for top in {str(vault.root), os.path.realpath(vault.root)}:
+            start = str(folder).rstrip("/") + "/"
+            among |= Condition("instr(? || path, ?) = 1", (encodable(f"{top}/"), start))
+    return among
 
 
 def _facet(name: str, test: str, *values: str) -> Condition:
