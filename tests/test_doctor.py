@@ -75,6 +75,14 @@ def test_a_push_is_tried_also_without_the_ssh_agent_of_this_login(shop):
     assert "In the service's environment: shop cannot push to origin" in said
 
 
+def test_an_agent_that_the_service_cannot_find_is_named_also_with_no_orchestrator(pool):
+    pool.script("an-agent", "exit 1")
+    pool.configure(agent={"command": ["an-agent"]}, orchestrator={"enabled": False})
+    pool.runtime.agent_env["PATH"] = str(pool.root)
+    pool.paths.service_env.write_text(f"PATH={pool.env['PATH']}\n")
+    assert "Cannot find the agent `an-agent`" in complaint(environments.check_service, pool)
+
+
 def test_a_session_is_tried_with_nothing_to_bill_and_none_of_the_users_hooks(pool, model):
     theirs = {"type": "command", "command": f"touch {pool.project}/hooked"}
     pool.users_claude_settings(hooks={"SessionStart": [{"hooks": [theirs]}]})

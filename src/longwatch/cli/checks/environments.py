@@ -46,7 +46,7 @@ def check_service(current: Runtime) -> str | None:
     if (recorded := service.recorded(current)) is None:
         return None
     again = f"Then run `{command('service install')}` again."
-    _try(_with(current, recorded), "In the service's environment", again)
+    _try(current, _with(current, recorded), "In the service's environment", again)
     return WORKS
 
 
@@ -61,7 +61,7 @@ def check_running(current: Runtime) -> str | None:
     again = (
         f"Then restart Longwatch, with `{command('down')}` and `{command('up')}` or as a service."
     )
-    _try(running, "In the environment that Longwatch was started with", again)
+    _try(current, running, "In the environment that Longwatch was started with", again)
     return WORKS
 
 
@@ -72,9 +72,10 @@ def _with(current: Runtime, variables: Mapping[str, str]) -> Runtime:
     return other
 
 
-def _try(other: Runtime, where: str, again: str) -> None:
+def _try(current: Runtime, other: Runtime, where: str, again: str) -> None:
+    is_installed = environment.find_program(current.settings.agent.command[0], current.agent_env)
     try:
-        if other.settings.orchestrator.enabled:
+        if is_installed or not other.claude.kept():
             other.claude.program()
         agents.check_billing(other)
         repositories.check_git(other)
@@ -86,4 +87,5 @@ def _try(other: Runtime, where: str, again: str) -> None:
         agents.check_sandbox(other)
         rehearsing.check_session(other)
     except LongwatchError as error:
-        raise type(error)(f"{where}: {error} {again}") from None
+        kind = Caution if isinstance(error, Caution) else LongwatchError
+        raise kind(f"{where}: {error} {again}") from None
