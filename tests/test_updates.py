@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import threading
 import time
@@ -26,7 +27,7 @@ from longwatch.runs.gate import Gate
 from longwatch.selftest import checks, judging, scratch
 from longwatch.store.runs import Run, RunKind
 from longwatch.tasks import updates
-from longwatch.updates import pruning, watch
+from longwatch.updates import pruning, trials, watch
 from longwatch.updates.orders import Order
 from tests.support import doctor
 from tests.support.installer import Installer
@@ -107,6 +108,22 @@ def test_a_broken_build_is_told_once_though_it_is_installed_again(pool):
     assert (len(pool.runs()), alert["count"]) == (2, 1)
     assert 'at the check "report"' in alert["title"]
     assert "agents run it all the same" in alert["cause"]
+
+
+def test_an_untested_build_is_told_once_and_again_after_another_has_passed(pool):
+    installer, now = Installer(pool), utcnow()
+    for passed in ("1.0.0", "2.0.0"):
+        installer.install_a_broken(passed)
+        installer.keep_untried()
+        for update in ("8.8.8", "9.9.9"):
+            build = Build(["claude"], "stamp", update, [], now)
+            with pool.runtime.claude.copies.changing() as record:
+                record.trial = Trial(build, TrialOutcome.UNTESTED, now, now - trials.UNTESTED_FOR)
+            with pool.runtime.board.write() as tx:
+                trials.tell(pool.runtime, tx)
+        shutil.rmtree(pool.paths.cli)
+    told = [(alert["title"], alert["count"]) for alert in pool.alerts()]
+    assert told == [("Claude Code 8.8.8 could not be tested.", 1)] * 2
 
 
 def test_the_command_exits_1_and_names_the_check(pool):

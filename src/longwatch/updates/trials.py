@@ -111,6 +111,8 @@ def tell(runtime: Runtime, tx: Transaction) -> None:
         title = f"On {runtime.host}: {title}"
     activity.record(tx, f"selftest.{trial.outcome}", title, version=build.version)
     key = f"selftest.{runtime.host}.untested"
+    if kept := runtime.claude.kept():  # once another has passed, it is news again
+        key += f".{kept.build.version}"
     if trial.outcome is TrialOutcome.FAILED:
         key = f"selftest.{runtime.host}.{build.version or files.size(Path(build.argv[0]))}"
     elif trial.outcome is TrialOutcome.PASSED or trial.at - trial.since < UNTESTED_FOR:
