@@ -204,6 +204,10 @@ def test_results_page_through_every_door(everywhere, browser, monkeypatch):
         assert len(set(re.findall(r'<li>\s*<a href="([^"]*)"', "".join(shown)))) == count
 
 
+def test_the_search_form_keeps_a_time_that_is_not_among_its_choices(pool, browser):
+    assert "<option selected>14d</option>" in browser.get("/search", params={"since": "14d"}).text
+
+
 def test_a_misspelt_word_gets_a_suggestion_through_every_door(pool, browser):
     Transcript(pool).says("The migration of the database failed, и сервер упал")
     for typed, meant in {
