@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import threading
@@ -36,6 +37,12 @@ from tests.support.rig import SAMPLES, bash, refusal
 pytestmark = pytest.mark.rules
 
 SAYS_ITS_VERSION = """[ "$1" = --version ] && exec echo '9.9.9 (Claude Code)'"""
+
+
+def always_sends(text):
+    """A wrapper's line that has the CLI send the model this, whatever it was told."""
+    body = json.dumps({"messages": [{"role": "user", "content": text}]})
+    return f"export CLAUDE_CODE_EXTRA_BODY={shlex.quote(body)}"
 
 
 def look_and_test(rig):
@@ -145,6 +152,8 @@ def test_a_hook_that_a_build_does_not_know_is_named():
 @pytest.mark.parametrize(
     ("steps", "fault", "words"),
     [
+        ([checks.start, checks.paste], always_sends(checks.LINES[:-30]), "get a message whole"),
+        ([checks.start, checks.paste, checks.compact], always_sends(checks.LINES), "the summary"),
         ([checks.start, checks.dialog], 'set -- --allowedTools Bash "$@"', "without asking"),
         (
             [checks.headless_report, checks.resume],
@@ -157,7 +166,7 @@ def test_a_hook_that_a_build_does_not_know_is_named():
             "wrote outside its folder",
         ),
     ],
-    ids=["asks nothing", "forgets", "has no sandbox"],
+    ids=["cuts a paste", "drops the summary", "asks nothing", "forgets", "has no sandbox"],
 )
 def test_a_build_that_works_but_for_one_thing_fails_that_check(pool, steps, fault, words):
     argv = [pool.script("cli", f'{fault}; exec {find_claude()} "$@"')]
