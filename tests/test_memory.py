@@ -5,7 +5,7 @@ import pytest
 from longwatch.claude.scripted_model import call, report
 from longwatch.errors import BadInput
 from longwatch.orchestrator.context import brief
-from longwatch.recall.memory import actions, folder
+from longwatch.recall.memory import actions, briefing, folder
 from longwatch.recall.memory.facts import Fact, Grade
 from longwatch.recall.memory.folder import Memory
 from tests.support.rig import refusal
@@ -300,3 +300,21 @@ def test_a_page_that_is_too_large_is_named_and_left_as_it_is(rig, log):
         done = rig.run("index")
         assert (done.returncode, f"{large} is over" in done.stdout + done.stderr) == (1, True)
         assert large.stat().st_size == 11 << 20
+
+
+def test_a_page_that_links_to_a_key_or_a_hidden_file_is_named_and_not_read(rig):
+    rig.ask("memory", "add", "First.")
+    (rig.root / ".private").mkdir()
+    for name, target in (("key", "id_rsa"), ("hidden", ".private/a.md"), ("shared", "shared.md")):
+        (rig.root / target).write_text(f"- The {name} quince.\n")
+        page(rig, name).symlink_to(rig.root / target)
+    hits = rig.ask("search", "quince", "--in", "memory")
+    assert [hit["snippet"] for hit in hits] == ["The shared quince."]
+    named = [problem.partition(" links to")[0] for problem in rig.ask("index")["problems"]]
+    assert named == [str(page(rig, "hidden")), str(page(rig, "key"))]
+
+
+def test_a_long_curated_fact_is_told_to_its_end(rig):
+    text = "Deploy " + "the shop and " * 140 + "the till, but never on a Friday."
+    rig.ask("memory", "add", text)
+    assert text in briefing.for_a_worker(rig.runtime, rig.project)

@@ -110,11 +110,24 @@ def test_a_bad_search_gets_one_sentence(rig, args, words):
     assert words in refusal(rig.run("search", *args), 2)
 
 
-def test_a_preset_finds_its_sessions_when_its_folder_is_a_link(rig):
+def test_a_project_is_found_when_its_folder_is_a_link(rig):
     (link := rig.root / "link").symlink_to(rig.project)
-    rig.configure(projects={"shop": {"workdir": str(link)}})
-    log = Transcript(rig).says("About quinces.")
-    assert ids(rig, "quinces", "--project", "shop") == [log.id]
+    (link / "notes").mkdir()
+    (link / "notes" / "a.md").write_text("On quinces.")
+    vaults = [{"path": str(link / "notes")}]
+    rig.configure(projects={"shop": {"workdir": str(link)}}, recall={"vaults": vaults})
+    Transcript(rig).says("Never sell quinces.")
+    Transcript(rig, cwd=link).says("Quinces, before the folder was moved.")
+    for project, sessions in (("shop", 2), (link, 2), (rig.project, 1)):
+        found = sorted(hit["source"] for hit in rig.ask("search", "quinces", "--project", project))
+        assert found == ["memory", *["sessions"] * sessions, "vault"]
+
+
+def test_a_fact_that_was_just_added_is_found_by_its_time_in_any_zone(rig):
+    for zone in ("Etc/GMT+12", "Etc/GMT-14"):  # at any hour, one of them has another day than UTC
+        rig.configure(timezone=zone)
+        rig.ask("memory", "add", f"Quinces grow in {zone}.")
+    assert len(rig.ask("search", "quinces", "--since", "10m", "--until", "0s")) == 2
 
 
 def test_a_prefix_finds_every_word_that_begins_so_and_no_other():
@@ -189,6 +202,10 @@ def test_results_page_through_every_door(everywhere, browser, monkeypatch):
         while link := re.search(r'href="([^"]*)" rel="next"', shown[-1]):
             shown.append(browser.get(f"/search{html.unescape(link[1])}").text)
         assert len(set(re.findall(r'<li>\s*<a href="([^"]*)"', "".join(shown)))) == count
+
+
+def test_the_search_form_keeps_a_time_that_is_not_among_its_choices(pool, browser):
+    assert "<option selected>14d</option>" in browser.get("/search", params={"since": "14d"}).text
 
 
 def test_a_misspelt_word_gets_a_suggestion_through_every_door(pool, browser):

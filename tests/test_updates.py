@@ -2,6 +2,8 @@
 
 import json
 import os
+import shlex
+import shutil
 import subprocess
 import threading
 import time
@@ -16,7 +18,7 @@ from longwatch.alerts import disks
 from longwatch.claude import builds, kept
 from longwatch.claude.builds import Build
 from longwatch.claude.invocation import Invocation
-from longwatch.claude.kept import Copy, Record, Trial, TrialOutcome
+from longwatch.claude.kept import KeptBuild, Record, Trial, TrialOutcome
 from longwatch.claude.scripted_model import report
 from longwatch.clock import utcnow
 from longwatch.demo.sandbox import find_claude
@@ -26,7 +28,7 @@ from longwatch.runs.gate import Gate
 from longwatch.selftest import checks, judging, scratch
 from longwatch.store.runs import Run, RunKind
 from longwatch.tasks import updates
-from longwatch.updates import pruning, watch
+from longwatch.updates import pruning, trials, watch
 from longwatch.updates.orders import Order
 from tests.support import doctor
 from tests.support.installer import Installer
@@ -35,6 +37,12 @@ from tests.support.rig import SAMPLES, bash, refusal
 pytestmark = pytest.mark.rules
 
 SAYS_ITS_VERSION = """[ "$1" = --version ] && exec echo '9.9.9 (Claude Code)'"""
+
+
+def always_sends(text):
+    """A wrapper's line that has the CLI send the model this, whatever it was told."""
+    body = json.dumps({"messages": [{"role": "user", "content": text}]})
+    return f"export CLAUDE_CODE_EXTRA_BODY={shlex.quote(body)}"
 
 
 def look_and_test(rig):
@@ -109,6 +117,22 @@ def test_a_broken_build_is_told_once_though_it_is_installed_again(pool):
     assert "agents run it all the same" in alert["cause"]
 
 
+def test_an_untested_build_is_told_once_and_again_after_another_has_passed(pool):
+    installer, now = Installer(pool), utcnow()
+    for passed in ("1.0.0", "2.0.0"):
+        installer.install_a_broken(passed)
+        installer.keep_untried()
+        for update in ("8.8.8", "9.9.9"):
+            build = Build(["claude"], "stamp", update, [], now)
+            with pool.runtime.claude.copies.changing() as record:
+                record.trial = Trial(build, TrialOutcome.UNTESTED, now, now - trials.UNTESTED_FOR)
+            with pool.runtime.board.write() as tx:
+                trials.tell(pool.runtime, tx)
+        shutil.rmtree(pool.paths.cli)
+    told = [(alert["title"], alert["count"]) for alert in pool.alerts()]
+    assert told == [("Claude Code 8.8.8 could not be tested.", 1)] * 2
+
+
 def test_the_command_exits_1_and_names_the_check(pool):
     old = pool.script("old", f"{SAYS_ITS_VERSION}; echo '  -p, --print  --resume'")
     done = pool.run("selftest", "--command", old, "--json")
@@ -128,6 +152,8 @@ def test_a_hook_that_a_build_does_not_know_is_named():
 @pytest.mark.parametrize(
     ("steps", "fault", "words"),
     [
+        ([checks.start, checks.paste], always_sends(checks.LINES[:-30]), "get a message whole"),
+        ([checks.start, checks.paste, checks.compact], always_sends(checks.LINES), "the summary"),
         ([checks.start, checks.dialog], 'set -- --allowedTools Bash "$@"', "without asking"),
         (
             [checks.headless_report, checks.resume],
@@ -140,7 +166,7 @@ def test_a_hook_that_a_build_does_not_know_is_named():
             "wrote outside its folder",
         ),
     ],
-    ids=["asks nothing", "forgets", "has no sandbox"],
+    ids=["cuts a paste", "drops the summary", "asks nothing", "forgets", "has no sandbox"],
 )
 def test_a_build_that_works_but_for_one_thing_fails_that_check(pool, steps, fault, words):
     argv = [pool.script("cli", f'{fault}; exec {find_claude()} "$@"')]
@@ -239,7 +265,7 @@ def test_a_self_test_waits_while_the_temporary_folder_is_full(pool, monkeypatch)
 def test_when_a_self_test_is_due():
     now, hour = utcnow(), timedelta(hours=1)
     old, new = (Build(["claude"], "stamp", version, [], now) for version in ("1", "2"))
-    copy = Copy("kept", "stamp", old, ["claude"], may_update=True)
+    copy = KeptBuild("kept", "stamp", old, ["claude"], may_update=True)
 
     def is_due(installed, outcome=None, *, of=new, ago=hour, since=hour, intact=copy, kept=copy):
         trial = outcome and Trial(of, outcome, now - ago, now - since)
