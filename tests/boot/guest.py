@@ -132,6 +132,28 @@ def no_alarm_was_false_and_no_message_was_lost():
     assert not (found := root(f"grep -rlI Traceback {HOME}/.local/state/longwatch").stdout), found
 
 
+def it_starts_past_a_broken_settings_file():
+    settings = CONFIG.read_text()
+    CONFIG.write_text(f"{settings}\n[tickets\n")
+    try:
+        user("systemctl --user restart longwatch")
+        answered(api("inbox", text="Prune the roses.")["id"])
+        until(lambda: telegram.saying("the last settings that were good"), "the alert")
+    finally:
+        CONFIG.write_text(settings)
+
+
+def a_service_that_cannot_start_says_why_and_comes_back():
+    user("systemctl --user stop longwatch")
+    with socket.create_server(("127.0.0.1", machine.WEB_PORT)):
+        user("systemctl --user start --no-block longwatch")
+        told = until(lambda: telegram.saying("cannot start"), "the alert")
+    assert "Port 8787 is in use" in told[0], told
+    until(lambda: telegram.saying(": Longwatch has started."), "the recovery")
+    answered(api("inbox", text="Mow the lawn.")["id"])
+    assert len(told := telegram.saying("cannot start")) == 1, told
+
+
 def begin_ticket(name):
     """Its agent is in a command, which goes on until the file go-NAME is there."""
     title = f"Wait for the {name}"
@@ -192,6 +214,8 @@ with (
     if BEFORE_REBOOT.exists():
         holds(a_reboot_brings_everything_back_with_nobody_logged_in)
         holds(no_alarm_was_false_and_no_message_was_lost)
+        holds(it_starts_past_a_broken_settings_file)
+        holds(a_service_that_cannot_start_says_why_and_comes_back)
     else:
         reboots = first_boot()
     for text in telegram.messages:
