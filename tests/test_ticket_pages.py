@@ -7,7 +7,10 @@ from sqlalchemy import insert
 
 from longwatch.clock import utcnow
 from longwatch.config.load import Source
+from longwatch.host import diffs
 from longwatch.store.tickets import Ticket
+from longwatch.tickets.diff import Diff
+from longwatch.web.pages.diffs import files_of
 from tests.support.browser import HOSTILE, PHONE, fits, has_said
 
 
@@ -124,3 +127,17 @@ def test_whoever_is_signed_in_sees_that_the_settings_wait_or_are_broken(pool, br
     assert "max_runing" in browser.get("/jobs").text
     browser.cookies.clear()
     assert "max_runing" not in browser.get("/jobs").text
+
+
+def test_a_diff_goes_on_past_a_blank_line_that_git_leaves_bare(rig):
+    rig.repository()
+    rig.git("config", "diff.suppressBlankEmpty", "true")
+    trees = []
+    for text in ("a\n\nb\n", "a\n\nc\n"):
+        (rig.project / "f").write_text(text)
+        rig.git("add", "f")
+        trees.append(rig.git("write-tree"))
+    git, span = rig.runtime.git(rig.project), diffs.Span(*trees)
+    [changed], ([patch], _) = diffs.files(git, span), diffs.patches(git, span, 1000)
+    [file] = files_of(Diff([span], [(changed, patch)], is_cut=False), held=())
+    assert file.lines == [(" ", 1, "a"), (" ", 2, ""), ("-", 3, "b"), ("+", 3, "c")]

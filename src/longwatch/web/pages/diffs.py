@@ -70,7 +70,8 @@ def _last_patch(diff: Diff) -> str:
 def _lines(patch: str) -> Iterator[Line]:
     old = new = 0
     is_in_a_hunk = False
-    for line in patch.split("\n"):
+    for written in patch.removesuffix("\n").split("\n"):
+        line = written or " "  # with diff.suppressBlankEmpty, git leaves a blank line bare
         if hunk := _HUNK.match(line):
             old, new, is_in_a_hunk = int(hunk[1]), int(hunk[2]), True
             if max(old, new) > 1:
