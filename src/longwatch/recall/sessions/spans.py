@@ -8,7 +8,7 @@ from longwatch.store.sessions_index import ids_of
 
 
 @dataclass(slots=True)
-class Span:
+class SessionSpan:
     session: int
     next_id: int  # for the session's next event
     had_events: bool
@@ -19,7 +19,7 @@ class Span:
     last_at: str | None = None
 
     @classmethod
-    def open(cls, db: sqlite3.Connection, session_id: str, file: int) -> "Span":
+    def open(cls, db: sqlite3.Connection, session_id: str, file: int) -> "SessionSpan":
         db.execute("INSERT OR IGNORE INTO sessions (session_id) VALUES (?)", [session_id])
         [[session, newest]] = db.execute(
             "SELECT id, newest FROM sessions WHERE session_id = ?", [session_id]
@@ -62,7 +62,7 @@ class Span:
         )
 
 
-def _sum_up(db: sqlite3.Connection, span: Span) -> None:
+def _sum_up(db: sqlite3.Connection, span: SessionSpan) -> None:
     """Subagents' replies alone are no session: some versions keep only the answer to "Warmup"."""
     db.execute(
         """UPDATE sessions SET

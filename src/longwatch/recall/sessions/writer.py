@@ -12,7 +12,7 @@ from longwatch.claude.lines import Line, Record
 from longwatch.clock import rfc3339
 from longwatch.recall.sessions import notices, wording
 from longwatch.recall.sessions.conventions import CALL_REACH, ECHO, INLINE
-from longwatch.recall.sessions.spans import Span
+from longwatch.recall.sessions.spans import SessionSpan
 from longwatch.recall.sessions.usage import UsageCounter
 from longwatch.recall.sessions.words import PendingWords
 from longwatch.scrub import scrub
@@ -32,7 +32,7 @@ class Writer:
         self._db, self._file, self._name = db, file["id"], file["name"]
         # The CLI's own subagents, which compact or warm up. Only their tokens are kept.
         self._noise = bool(file["noise"]) or self._name.startswith("agent-acompact-")
-        self._spans: dict[str, Span] = {}
+        self._spans: dict[str, SessionSpan] = {}
         self._calls: dict[str | None, tuple[str | None, str | None]] = {}
         self._usage = UsageCounter()
         self._oddities = Counter[str]()
@@ -106,7 +106,7 @@ class Writer:
                     self._db, span.session, ref, after=after, agent=agent, at=at, text=text
                 )
 
-    def _store(self, span: Span, event: Event, origin: Origin) -> None:
+    def _store(self, span: SessionSpan, event: Event, origin: Origin) -> None:
         kind, text = str(event.kind), event.text
         if kind == "call":
             self._calls[event.link] = event.label, event.file
@@ -131,7 +131,7 @@ class Writer:
         span.next_id += 1
         self.events += 1
 
-    def _is_stored(self, span: Span, event: Event, origin: Origin) -> bool:
+    def _is_stored(self, span: SessionSpan, event: Event, origin: Origin) -> bool:
         """If so, and its file has been moved or rewritten, it is brought up to date."""
         if (key := origin[:3]) in self._seen:
             return True
@@ -162,7 +162,7 @@ class Writer:
         self._rows.clear()
         return self._db
 
-    def _queued(self, span: Span, event: Event) -> int | None:
+    def _queued(self, span: SessionSpan, event: Event) -> int | None:
         """The event that already shows this prompt, from when it was put in the CLI's queue."""
         if event.enqueues:
             return None
@@ -174,15 +174,15 @@ class Writer:
         earlier: int | None = found.fetchone()[0]
         return earlier
 
-    def _call(self, span: Span, result: Event) -> tuple[str | None, str | None]:
+    def _call(self, span: SessionSpan, result: Event) -> tuple[str | None, str | None]:
         first = max(ids_of(span.session)[0], span.next_id - CALL_REACH)
         query = "SELECT label, path FROM events WHERE id BETWEEN ? AND ? AND link = ?"
         these = (first, span.next_id, result.link)
         found = self._flushed().execute(f"{query} ORDER BY id DESC", these).fetchone()
         return (found[0], found[1]) if found else (None, None)
 
-    def _open_span(self) -> Span:
-        span = Span.open(self._db, self._session_id, self._file)
+    def _open_span(self) -> SessionSpan:
+        span = SessionSpan.open(self._db, self._session_id, self._file)
         return self._spans.setdefault(self._session_id, span)
 
 

@@ -73,7 +73,7 @@ def show_brief(runtime: Current, request: Request) -> Response:
     return views.page(request, "brief", text=brief.compose(runtime, None).whole())
 
 
-def _pauses(db: Session, now: datetime) -> Iterator[plots.Span]:
+def _pauses(db: Session, now: datetime) -> Iterator[plots.PausedPeriod]:
     """From the activity, since a pause's own row goes when it ends."""
     start, began = now - PLOTTED, dict[str, datetime]()
     changes = select(Activity).where(Activity.kind.startswith("pause."), Activity.at >= start)
@@ -89,7 +89,9 @@ def _pauses(db: Session, now: datetime) -> Iterator[plots.Span]:
         yield one.cause.replace("_", " "), began.get(one.cause, one.since), now
 
 
-def _context(runtime: Runtime, db: Session, now: datetime, paused: list[plots.Span]) -> Json:
+def _context(
+    runtime: Runtime, db: Session, now: datetime, paused: list[plots.PausedPeriod]
+) -> Json:
     limits = Limits.of(runtime.settings.context, ContextState.of(db).cli_window)
     past = [one for one in resets.ended(db, 100) if one.kind is not ResetKind.BRIEF]
     plot = plots.lay_out(
@@ -104,7 +106,7 @@ def _context(runtime: Runtime, db: Session, now: datetime, paused: list[plots.Sp
     return {"context_plot": plot, "open_resets": resets.open_ones(db), "past_resets": past[:10]}
 
 
-def _memory(runtime: Runtime, db: Session, now: datetime, paused: list[plots.Span]) -> Json:
+def _memory(runtime: Runtime, db: Session, now: datetime, paused: list[plots.PausedPeriod]) -> Json:
     reading, reserve = runtime.memory.read(), runtime.settings.pressure.reserve
     series = [*heartbeats.memory_since(db, runtime.host, now - PLOTTED), (now, reading.available)]
     levels = {f"reserve, {spoken_size(reserve)}": reserve}

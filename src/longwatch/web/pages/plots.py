@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 Series = Sequence[tuple[datetime, int]]
-Span = tuple[str, datetime, datetime]
+PausedPeriod = tuple[str, datetime, datetime]
 
 _COLUMNS = 300
 _THINNEST = 0.5  # of a pause, so that a short one can be seen
@@ -29,7 +29,7 @@ def lay_out(
     levels: Mapping[str, int],
     worst: Callable[[Iterable[int]], int],
     marks: Iterable[tuple[str, datetime]] = (),
-    pauses: Iterable[Span] = (),
+    pauses: Iterable[PausedPeriod] = (),
 ) -> Plot | None:
     """Where readings crowd, the ``worst`` stands for them, so that no spike is smoothed away."""
     if not series:
