@@ -5,7 +5,7 @@ import pytest
 from longwatch.claude.scripted_model import call, report
 from longwatch.errors import BadInput
 from longwatch.orchestrator.context import brief
-from longwatch.recall.memory import actions, briefing, folder
+from longwatch.recall.memory import actions, briefing, folder, layout
 from longwatch.recall.memory.facts import Fact, Grade
 from longwatch.recall.memory.folder import Memory
 from tests.support.rig import refusal
@@ -312,6 +312,58 @@ def test_a_page_that_links_to_a_key_or_a_hidden_file_is_named_and_not_read(rig):
     assert [hit["snippet"] for hit in hits] == ["The shared quince."]
     named = [problem.partition(" links to")[0] for problem in rig.ask("index")["problems"]]
     assert named == [str(page(rig, "hidden")), str(page(rig, "key"))]
+
+
+@pytest.mark.parametrize("linked", [".longwatch", ".longwatch/memory"])
+def test_a_folder_that_links_to_another_projects_memory_is_named_and_not_used(rig, log, linked):
+    (other := rig.root / "other").mkdir()
+    for project, text in ((rig.project, "Our quince."), (other, "Their quince.")):
+        actions.add(rig.runtime, project, actions.write("note", text, by="me"))
+    theirs = layout.read(other / layout.FOLDER)
+    (link := rig.project / linked).rename(rig.project / "aside")
+    link.symlink_to(other / linked)
+    log.says("Never use tabs here.")
+
+    assert briefing.for_a_worker(rig.runtime, rig.project) == ""
+    [problem] = rig.ask("index")["problems"]
+    assert problem.startswith(f"{link} is a symbolic link")
+    with pytest.raises(BadInput, match="is a symbolic link"):
+        Memory(rig.project)
+    with pytest.raises(BadInput, match="is a symbolic link"):
+        actions.add(rig.runtime, rig.project, actions.write("note", "More.", by="me"))
+    hits = rig.ask("search", "quince", "--in", "memory")
+    assert [(hit["project"], hit["snippet"]) for hit in hits] == [(str(other), "Their quince.")]
+    assert layout.read(other / layout.FOLDER) == theirs
+
+    link.unlink()
+    assert {f["text"] for f in rig.ask("memory", "list")} == {"Our quince.", "Never use tabs here."}
+
+
+def test_a_link_named_as_an_interim_folder_does_not_empty_its_target(rig):
+    actions.add(rig.runtime, rig.project, actions.write("note", "First.", by="me"))
+    (private := rig.root / ".private").mkdir()
+    (private / "key").write_text("made up")
+    (rig.project / layout.FOLDER / f"{layout.INTERIM}1").symlink_to(private)
+    [problem] = rig.ask("index")["problems"]
+    assert [path.name for path in private.iterdir()] == ["key"]
+    assert "is a symbolic link" in problem
+    assert rig.ask("memory", "off")["project"] == str(rig.project)
+
+
+def test_init_makes_the_orchestrators_folder_that_it_names(rig):
+    assert rig.ask("memory", "init")["path"] == str(page(rig, "notes").parent)
+    assert page(rig, "notes").parent.is_dir()
+
+
+def test_a_failed_chain_is_mended_only_when_all_of_it_passes(rig, log):
+    chains = ["make lint && make test", "pytest && mypy", f"ruff check {'a.py ' * 40}\ntox -q"]
+    for chain in chains:
+        log.uses("Bash", "Error: no", failed=True, command=chain)
+    log.uses("Bash", command="make lint")
+    assert len(texts(rig, "failure")) == 3
+    for chain in chains:
+        log.uses("Bash", command=chain)
+    assert texts(rig, "failure") == []
 
 
 def test_a_long_curated_fact_is_told_to_its_end(rig):

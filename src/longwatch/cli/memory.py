@@ -36,6 +36,7 @@ FactId = Annotated[str, typer.Argument(metavar="ID")]
 def init(project: Project = None, as_json: AsJson = False) -> None:
     """Give a project a memory, and fill it from its sessions so far."""
     place = _opted_in(project)
+    layout.create(place)  # the orchestrator's has none before its first fact
     count = len(Memory(place).facts)
     if as_json:
         output.emit({"path": str(layout.in_use(place)), "facts": count})

@@ -56,7 +56,7 @@ def run(
             ingest.read(db, changed, progress, left_out)
             # Whether a prompt was a person's depends on whose session it is.
             if owners.find(runtime, db) and not progress.unfinished:
-                for project in projects.enabled(runtime):
+                for project in projects.present(runtime):
                     with apart(progress.problems):
                         learning.update(runtime, db, project, progress)
         if only is None:

@@ -81,6 +81,7 @@ def locked(runtime: Runtime) -> Iterator[None]:
 
 
 def sync(runtime: Runtime, project: Path) -> None:
+    layout.refuse_links(project)
     if not _agrees(project, load(runtime, project)):
         with locked(runtime):
             synced(runtime, project)
@@ -89,6 +90,7 @@ def sync(runtime: Runtime, project: Path) -> None:
 def synced(runtime: Runtime, project: Path, backup: Texts | None = None) -> MemoryCopy:
     """Under the lock. Afterwards the pages equal the copy, and have the backup's facts."""
     for _ in range(TRIES):
+        layout.refuse_links(project)
         copy = load(runtime, project)
         if backup is None and _agrees(project, copy):
             return copy or MemoryCopy(str(project))

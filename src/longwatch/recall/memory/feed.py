@@ -24,7 +24,7 @@ _EVENTS = """SELECT events.*, session_id,
 
 
 @dataclass(frozen=True)
-class Stretch:
+class NewEvents:
     """What one session has gained: the events after number ``seen``, up to ``newest``."""
 
     session_id: str
@@ -64,7 +64,7 @@ def _likeness(event: sqlite3.Row) -> int:
 
 def unseen(
     db: sqlite3.Connection, project: Path, others: list[Path], *, by: str | None
-) -> list[Stretch]:
+) -> list[NewEvents]:
     """The oldest first. A project inside this one that has its own memory keeps its sessions."""
     found = db.execute(
         """SELECT sessions.session_id, id, coalesce(seen, 0), newest, sessions.project
@@ -75,7 +75,7 @@ def unseen(
         (by, str(project)),
     )
     return [
-        Stretch(session_id, session, seen, newest, project, by)
+        NewEvents(session_id, session, seen, newest, project, by)
         for session_id, session, seen, newest, cwd in found
         if projects.holding([project, *others], Path(cwd)) == project
     ]

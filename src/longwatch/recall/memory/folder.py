@@ -19,6 +19,7 @@ MOST_ROUTINE = 100  # facts of each routine kind, and passing corrections
 
 class Memory:
     def __init__(self, project: Path) -> None:
+        layout.refuse_links(project)
         self.project, self.path = project, layout.in_use(project)
         self.as_read = layout.read(self.path)
         self.state = self.as_read.get(STATE, "")

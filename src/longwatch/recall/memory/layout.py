@@ -1,8 +1,10 @@
 """Where a project's memory lies, and which files make it up."""
 
+import os
 from pathlib import Path
 
 from longwatch.config.text import decode
+from longwatch.errors import BadInput
 from longwatch.host import files
 from longwatch.recall.memory.facts import NOTE, PAGES
 from longwatch.recall.vaults.files import is_shown
@@ -38,6 +40,22 @@ def in_use(project: Path) -> Path:
     return next(iter(interim_folders(project)), project / FOLDER)
 
 
+def linked_folder(project: Path) -> Path | None:
+    """An agent can make such a link, and we would read and write wherever it leads."""
+    folder = project / FOLDER
+    # Unlike those of Path, these checks do not raise for a folder that cannot be entered.
+    inside = interim_folders(project) if os.path.isdir(folder) else []  # noqa: PTH112
+    return next(filter(os.path.islink, (folder.parent, folder, *inside)), None)
+
+
+def refuse_links(project: Path) -> None:
+    if link := linked_folder(project):
+        raise BadInput(
+            f"{link} is a symbolic link, so the memory of {project} is not used; remove the link, "
+            "or put a real folder in its place."
+        )
+
+
 def read(folder: Path) -> Texts:
     texts = {p.name: _text(p) for p in _files(folder) if not _why_left_out(p)}
     return {name: text for name, text in texts.items() if text is not None}
@@ -59,6 +77,7 @@ def write(folder: Path, texts: Texts, as_read: Texts) -> bool:
 
 
 def create(project: Path) -> None:
+    refuse_links(project)
     if not (project / FOLDER).exists():
         ignore(project)
 

@@ -14,7 +14,7 @@ from longwatch.recall.memory import (
     projects,
     rules,
 )
-from longwatch.recall.memory.feed import Stretch
+from longwatch.recall.memory.feed import NewEvents
 from longwatch.recall.memory.folder import Memory
 from longwatch.recall.progress import IndexProgress
 from longwatch.recall.sessions import forgotten
@@ -27,19 +27,19 @@ def update(
     """The pages are saved before the cursor moves, and learning a fact twice changes nothing."""
     copies.sync(runtime, project)
     erase(runtime, db, project)
-    stretches = feed.unseen(db, project, projects.enabled(runtime), by=feed.RULES)
+    unseen = feed.unseen(db, project, projects.present(runtime), by=feed.RULES)
 
-    def learn(memory: Memory) -> tuple[int, list[Stretch]]:
-        new, read = 0, list[Stretch]()
-        for stretch in stretches:
+    def learn(memory: Memory) -> tuple[int, list[NewEvents]]:
+        new, read = 0, list[NewEvents]()
+        for gained in unseen:
             if read and progress.is_out_of_time():
                 break
-            new += _learn(db, memory, stretch)
-            read.append(stretch)
+            new += _learn(db, memory, gained)
+            read.append(gained)
         briefing.rewrite_state(db, memory)
         return new, read
 
-    if stretches:
+    if unseen:
         new, read = folder.edit(runtime, project, learn)
         feed.advance(db, project, {one.session_id: one.newest for one in read}, by=feed.RULES)
         progress.facts += new
@@ -48,9 +48,10 @@ def update(
 
 def as_it_would_be(runtime: Runtime, db: sqlite3.Connection, project: Path) -> Memory:
     """For any project, opted in or not. Nothing that it learns is written."""
-    enabled, memory = projects.enabled(runtime), Memory(project)
-    for stretch in feed.unseen(db, project, enabled, by=feed.RULES if project in enabled else None):
-        _learn(db, memory, stretch)
+    by = feed.RULES if project in projects.enabled(runtime) else None
+    memory = Memory(project)
+    for gained in feed.unseen(db, project, projects.present(runtime), by=by):
+        _learn(db, memory, gained)
     return memory
 
 
@@ -77,5 +78,5 @@ def erase(runtime: Runtime, db: sqlite3.Connection, project: Path) -> int:
     return removed
 
 
-def _learn(db: sqlite3.Connection, memory: Memory, stretch: Stretch) -> int:
-    return sum(rules.apply(db, memory, event) for event in stretch.events(db))
+def _learn(db: sqlite3.Connection, memory: Memory, gained: NewEvents) -> int:
+    return sum(rules.apply(db, memory, event) for event in gained.events(db))

@@ -14,11 +14,16 @@ LIST = "memories.json"
 
 def enabled(runtime: Runtime) -> list[Path]:
     """Whoever asks is about to read them, so what git has taken from one is put back first."""
-    found = [project for project in remembered(runtime) if project.is_dir()]
+    found = [project for project in present(runtime) if not layout.linked_folder(project)]
     for project in found:
         with contextlib.suppress(LongwatchError, OSError):  # indexing reports it
             copies.sync(runtime, project)
     return found
+
+
+def present(runtime: Runtime) -> list[Path]:
+    """Also those that cannot be used because of a link."""
+    return [project for project in remembered(runtime) if project.is_dir()]
 
 
 def remembered(runtime: Runtime) -> list[Path]:
@@ -51,7 +56,7 @@ def enable(runtime: Runtime, project: Path) -> None:
 
 def disable(runtime: Runtime, project: Path) -> None:
     """Its pages stay, as the user's to keep or delete."""
-    if project not in enabled(runtime) and not is_off(runtime, project):
+    if project not in present(runtime) and not is_off(runtime, project):
         raise BadInput(f"{project} has no memory; `--project` names another folder.")
     with copies.locked(runtime):
         listed, off = _lists(_file(runtime))

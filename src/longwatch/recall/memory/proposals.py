@@ -81,14 +81,14 @@ class Batch:
 def gather(runtime: Runtime, db: sqlite3.Connection, project: Path) -> tuple[str, Batch]:
     """The latest sessions first, since there may be more than one pass can take."""
     batch, shown, room = Batch(), list[list[str]](), ROOM
-    for stretch in reversed(feed.unseen(db, project, projects.enabled(runtime), by=feed.MODEL)):
+    for gained in reversed(feed.unseen(db, project, projects.present(runtime), by=feed.MODEL)):
         if batch.more:
             break
         shown.append(lines := list[str]())
-        batch.reached[stretch.session_id] = stretch.newest
-        for event in (event for event in stretch.events(db) if not event["agent"]):
+        batch.reached[gained.session_id] = gained.newest
+        for event in (event for event in gained.events(db) if not event["agent"]):
             if room < 0:
-                batch.reached[stretch.session_id], batch.more = number(event["id"]) - 1, True
+                batch.reached[gained.session_id], batch.more = number(event["id"]) - 1, True
                 break
             if said := _shown(event):
                 batch.cited.append((event["session_id"], event["ref"], event["part"]))

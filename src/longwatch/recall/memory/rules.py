@@ -130,14 +130,20 @@ def _of_a_command(
         if not result["failed"] and _QUIET.search(command) and (said := _MESSAGE.search(command)):
             yield facts.COMMIT, f"Committed: {one_line(said[2], 200)}", feed.cite(call, said[0])
     command = _MOVES.sub("", command)
+    shown = one_line(command, 160)
     if not result["failed"]:
-        ran = set(map(_program, _PARTS.split(command)))
+        ran = _programs(command) | _programs(shown)
         for fact in memory.current(facts.FAILURE):
-            if _program(fact.text[1:].removesuffix("` failed")) in ran:
+            if _programs(fact.text[1:].removesuffix("` failed")) <= ran:
                 memory.drop(fact)  # `git push -u` mends a `git push` that failed
     elif not _ASKS.match(command) and not _NEVER_RAN.search(output[:300]):
         lines = _TELLING.findall(output) or [output.strip().rpartition("\n")[2]]
-        yield facts.FAILURE, f"`{one_line(command, 160)}` failed", feed.cite(result, lines[-1], 200)
+        yield facts.FAILURE, f"`{shown}` failed", feed.cite(result, lines[-1], 200)
+
+
+def _programs(command: str) -> set[tuple[str, ...]]:
+    """Of each part of a chain, since any of them may be the one that failed."""
+    return {_program(part) for part in _PARTS.split(command) if part.strip()}
 
 
 def _program(command: str) -> tuple[str, ...]:
