@@ -142,8 +142,12 @@ def test_a_run_may_undo_what_an_earlier_run_of_its_ticket_left(pool):
     ticket = pool.finished(
         pool.shell(f"[ -e ../tried ] || {{ {first}; }}; rm debug; git restore clean")
     )
-    assert (ticket["attempts"], ticket["notes"], on_disk(pool)) == (2, [], THEIRS)
+    assert (ticket["attempts"], on_disk(pool)) == (2, THEIRS)
     assert not (pool.project / "debug").exists()
+    # A person who wrote them during the first run would have left the same traces.
+    [ref], [note] = ticket["saved_refs"], ticket["notes"]
+    assert (in_ref(pool, ref, "debug"), in_ref(pool, ref, "clean")) == ("debug\n", "wrong\n")
+    assert ref in note
 
 
 def test_large_files_and_nested_repositories_come_back_but_a_stale_journal_does_not(
@@ -207,17 +211,19 @@ def test_a_job_discards_nothing_for_good(pool, model, kind):
         assert ref in slot["summary"]
 
 
-def test_a_person_who_switches_branches_during_a_run_is_not_fought(pool):
+@pytest.mark.parametrize(("to", "branch"), [("other", "other"), ("other^0", "")])
+def test_a_person_who_switches_branches_during_a_run_is_not_fought(pool, to, branch):
     dirty(pool)
-    pool.shell("git checkout -q -- clean; touch ../began; until [ -e ../go ]; do sleep 0.05; done")
+    work = "git branch --show-current; git checkout -q -- clean"
+    pool.shell(f"{work}; touch ../began; until [ -e ../go ]; do sleep 0.05; done")
     pool.drain(but=1)
     until((pool.root / "began").exists)  # or the two would meet at the index's lock
-    pool.git("checkout", "-qf", "other")
+    pool.git("checkout", "-qf", to)
     (pool.project / "edited").write_text("mine, later\n")
     (pool.root / "go").touch()
     assert "Somebody else" in pool.finished(1)["notes"][0]
     assert (pool.git("branch", "--show-current"), on_disk(pool)["edited"]) == (
-        "other",
+        branch,
         "mine, later\n",
     )
     assert list((pool.project / ".git").glob("longwatch*")) == []

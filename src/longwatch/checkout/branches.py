@@ -14,7 +14,8 @@ def was_moved_by_the_run(commands: Iterable[Command], branch: str | None) -> boo
     for command in commands:
         words = command.words
         names_it = any(word in ("-", branch) or word.endswith(f"/{branch}") for word in words)
-        if command.name in MOVE_HEAD and (names_it or not branch):
+        can_detach = command.name != "branch" and "--" not in words[:-1]  # paths follow that
+        if command.name in MOVE_HEAD and (names_it if branch else can_detach):
             return True
     return False
 

@@ -154,7 +154,16 @@ class _Restorer:
         raw = saved.unfiltered(self.folder)
         if whole := [path for path in kept if (raw / path).exists()]:
             self.report.notes.append(f"Git filters {some(whole)}; {raw} has them as they were.")
-        return bool(kept) | self._staged(base, before, back)
+        # Nothing tells an earlier run's edits from those that a person made while it ran.
+        earlier = sorted(before.keys() & by_the_run.keys() - theirs.keys())
+        if undone := [
+            p for p in earlier if self._was_discarded(p, before[p], by_the_run[p], moved)
+        ]:
+            self.report.notes.append(
+                f"The run discarded what had changed during an earlier run: {some(undone)}. "
+                f"If any of that was yours, it is in {saved.ref}."
+            )
+        return bool(kept or undone) | self._staged(base, before, back)
 
     def _was_discarded(self, path: str, theirs: Change, now: Change, moved: set[str]) -> bool:
         if now.new != theirs.old:
