@@ -13,6 +13,8 @@ from tests.support.landings import Shop
 from tests.support.rig import bash, refusal, until
 from tests.support.runs import start_runs
 
+REBASE_IF_TOLD = """$(echo "$said" | grep -o 'git rebase --onto [0-9a-f ]*')"""
+
 
 @pytest.fixture
 def shop(pool, monkeypatch):
@@ -222,7 +224,7 @@ def test_commits_that_a_run_puts_on_the_target_hold_the_queue(pool, shop, how):
     shop.git("switch", "-qc", "side")
     moves = "touch a.txt; git add -A; git commit -qm A; git branch -f main HEAD"
     pool.finished(shop.ticket(moves, land="none", target="main"))
-    waits = shop.ticket("touch b.txt", land="none", target="main")
+    waits = shop.ticket(f"{REBASE_IF_TOLD}; touch b.txt", land="none", target="main")
     pool.drain()
     pool.run("ticket", "land", waits)  # by a person who may not know of it
     shop.sweep()
@@ -236,6 +238,7 @@ def test_commits_that_a_run_puts_on_the_target_hold_the_queue(pool, shop, how):
         shop.git("branch", "-f", "main", start)
     shop.sweep()
     assert (shop.landed(), shop.open_alerts()) == ([waits], [])
+    assert ("a.txt" in shop.git("ls-tree", "main")) == (how == "accepted")
 
 
 def test_a_revert_lands_like_any_other_and_can_itself_be_reverted(pool, shop):
@@ -326,6 +329,53 @@ def test_a_refused_push_loses_nothing_and_can_be_made_again(pool, shop):
     pool.run("ticket", "retry", second)
     assert pool.finished(second)["landed"]["commit"] == shop.over_there("rev-parse", "main")
     assert (shop.landed(), pool.ticket(second)["attempts"]) == ([second], 1)
+
+
+def test_a_refused_push_of_what_is_merged_already_is_not_done(pool, shop):
+    shop.add_remote()
+    (hook := shop.remote / "hooks" / "pre-receive").write_text("#!/bin/sh\nexit 1\n")
+    hook.chmod(0o755)
+    merged = pool.finished(ticket := shop.ticket("touch a.txt"))["landed"]["commit"]
+    pool.run("ticket", "land", ticket, "--land", "push")
+    pool.drain()
+    shop.let_time_pass()
+    refused = pool.ticket(ticket)
+    assert (refused["state"], refused["reason_code"]) == ("blocked", "landing")
+
+    hook.unlink()
+    pool.run("ticket", "land", ticket)
+    assert (pool.finished(ticket)["state"], shop.over_there("rev-parse", "main")) == (
+        "done",
+        merged,
+    )
+
+
+@pytest.mark.parametrize("land", ["push", "branch"])
+def test_what_a_person_has_taken_off_the_target_does_not_come_back(pool, shop, land):
+    shop.add_remote()
+    shop.commit("password.txt", "committed by mistake\n")
+    pool.finished(ticket := shop.ticket(f"{REBASE_IF_TOLD}; touch a.txt", land="none"))
+    shop.git("reset", "-q", "--hard", "HEAD~")
+    pool.run("ticket", "land", ticket, "--land", land)
+
+    assert pool.finished(ticket)["state"] == "done"
+    assert shop.over_there("log", "--all", "--oneline", "--", "password.txt") == ""
+    assert shop.over_there("log", "--all", "--format=%s", "--", "a.txt") == "Work"
+
+
+def test_a_target_that_is_rewritten_and_has_lost_nothing_costs_no_run(pool, shop):
+    shop.commit("mine.txt", "")
+    pool.finished(ticket := shop.ticket("touch a.txt", land="none"))
+    shop.git("commit", "-q", "--amend", "-m", "In other words")
+    pool.run("ticket", "land", ticket)
+    assert (pool.finished(ticket)["attempts"], shop.landed()) == (1, [ticket])
+
+
+def test_a_ticket_brings_back_the_work_that_it_is_filed_to_come_after(pool, shop):
+    pool.finished(first := shop.ticket("touch a.txt"))
+    shop.git("reset", "-q", "--hard", "HEAD~")
+    second = pool.finished(shop.ticket("touch b.txt", after=[first]))
+    assert (second["attempts"], sorted(shop.landed())) == (1, [first, second["id"]])
 
 
 def test_a_remote_that_is_away_is_waited_for_and_told_of_once(pool, shop):

@@ -58,7 +58,8 @@ def inspect(runtime: Runtime, run: Run) -> Verdict:
     if is_pushed and ticket.land is Land.PUSH and judged.outcome is Outcome.FAILED:
         note = f"It is pushed, but your own {ticket.target} is behind; pull it. {judged.reason}"
         return Verdict(Outcome.DONE, verified=judged.verified, notes=[note])
-    if has_published and _has_landed(git, ticket, intent.candidate):
+    # Before that step, a target that has the commit may be one that has only to be pushed.
+    if (folder.path / publish.ADVANCE).exists() and _has_landed(git, ticket, intent.candidate):
         return Verdict(Outcome.DONE, verified=judged.verified)
     return judged
 
@@ -76,7 +77,7 @@ def _tidy(runtime: Runtime, run: Run, git: Git, folder: RunFolder) -> None:
 def _has_landed(git: Git, ticket: Ticket, candidate: str) -> bool:
     with contextlib.suppress(LongwatchError):  # the next try finds out
         tip = targets.tip(git, str(ticket.target))
-        return bool(tip and ticket.land is not Land.BRANCH and git.contains(tip, candidate))
+        return bool(tip and git.contains(tip, candidate))
     return False
 
 

@@ -31,6 +31,12 @@ class Merger:
             return ours
         return theirs if self.git.contains(theirs, ours) else self.merge(ours, theirs, message)
 
+    def would_change(self, onto: str, commit: str) -> bool:
+        try:
+            return [self._merged_tree(onto, commit)] != trees_of(self.git, onto)
+        except Conflict:
+            return True
+
     def commit(self, tree: str, parents: list[str], message: str) -> str:
         options = [word for parent in parents for word in ("-p", parent)]
         if self.git.find("config", "--type=bool", "commit.gpgSign") == "true":
@@ -56,6 +62,13 @@ def message_for(ticket: Ticket) -> str:
 
 def trees_of(git: Git, *commits: str) -> list[str]:
     return git.run("rev-parse", *(f"{commit}^{{tree}}" for commit in commits)).split()
+
+
+def taken_off(git: Git, target: str, onto: str, work: str) -> str | None:
+    """The last commit under the work that the target once stood at, and no longer has."""
+    former = set(git.run("rev-list", "--walk-reflogs", f"refs/heads/{target}", "--").split())
+    new = git.run("rev-list", "--topo-order", work, f"^{onto}", "--").split()
+    return next((commit for commit in new if commit in former), None)
 
 
 def is_landing_of(git: Git, commit: str, ticket_id: int) -> bool:

@@ -72,7 +72,10 @@ class EndedRun:
                 holds.release(tx, waiting)
             endings.end(tx, settings, ticket, TicketState.DONE, None, None)
         elif verdict.code is Reason.CONFLICT:
-            advice = self._advice(self.intent.onto, "Resolve the conflicts, keeping both intents")
+            then = "Resolve the conflicts, keeping both intents"
+            if self.intent.taken_off:
+                then = "Resolve any conflict without what was taken off"
+            advice = self._advice(self.intent.onto, then)
             onward.send_back(tx, settings, ticket, Reason.CONFLICT, str(verdict.reason), advice)
         elif verdict.code in (Reason.VERIFY, Reason.VERIFY_MERGED):
             self._after_failed_check()
@@ -139,9 +142,13 @@ class EndedRun:
 
     def _advice(self, onto: str | None, then: str) -> str:
         target = self.landing.target
+        if old := self.intent.taken_off:
+            how = f"move your own commits onto {target} with `git rebase --onto {onto} {old}`"
+        else:
+            how = f"bring {target} into it with `git merge {onto}`"
         return (
-            f"Stay on your branch, and bring {target} into it with `git merge {onto}`. {then}, and "
-            f"commit. Leave {target} itself alone. Your summary must again cover the whole ticket."
+            f"Stay on your branch, and {how}. {then}, and commit. Leave {target} itself alone. "
+            "Your summary must again cover the whole ticket."
         )
 
     def _back(self, outcome: Outcome, code: Reason, reason: str | None) -> None:

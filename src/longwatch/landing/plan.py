@@ -17,7 +17,7 @@ from longwatch.store.landings import Landing, LandingStep
 from longwatch.store.reasons import Reason
 from longwatch.store.runs import Run
 from longwatch.store.tickets import Land, Ticket
-from longwatch.tickets import artifacts, comments, landing_queue, targets
+from longwatch.tickets import artifacts, comments, dependencies, landing_queue, targets
 from longwatch.worktrees import steps as worktree_steps
 from longwatch.worktrees.tree import Worktree
 
@@ -36,6 +36,7 @@ class Intent(RunFile, frozen=True):
     circumstances: str | None = None
     code: Reason | None = None
     reason: str | None = None
+    taken_off: str | None = None  # a commit under the work that the target has lost since
 
 
 def of(runtime: Runtime, run: Run, folder: RunFolder) -> Plan:
@@ -109,6 +110,8 @@ class _Planner:
         onto = self._onto(local, remote)
         if onto != home and self.git.contains(onto, self.work):  # and has only to be pushed
             candidate, landing = onto, merging.brought_in(self.git, onto, self.work, self.ticket.id)
+        elif refusal := self._would_bring_back(onto):
+            return refusal, []
         else:
             try:
                 message = merging.message_for(self.ticket)
@@ -139,7 +142,23 @@ class _Planner:
         steps = [self._advance(local, landing)] if is_behind else []
         return Intent(home, landing, landing, is_there=True, checked=passed), steps
 
+    def _would_bring_back(self, onto: str) -> Intent | None:
+        """A merge would undo a person's `git reset` or `git commit --amend`, and say nothing."""
+        commit = merging.taken_off(self.git, self.target, onto, self.work)
+        if not commit or self._is_asked_for(commit) or not self.merger.would_change(onto, commit):
+            return None
+        why = f"It would bring back {commit[:12]}, which has been taken off {self.target}."
+        return Intent(onto, code=Reason.CONFLICT, reason=why, taken_off=commit)
+
+    def _is_asked_for(self, commit: str) -> bool:
+        """As the ticket's own, or as that of one which it comes after."""
+        with self.runtime.board.read() as db:
+            tickets = [self.ticket, *dependencies.before(db, self.ticket)]
+        return any(commit in (one.landed_commit, *one.commits) for one in tickets)
+
     def _push_branch(self) -> tuple[Intent, list[Step]]:
+        if refusal := self._would_bring_back(self._tip()):
+            return refusal, []
         seen = circumstances(self.runtime, self.ticket, self.landing)
         checked, steps = self._checks_of(self.work)
         steps.append(self._push(str(self.ticket.branch), self.work))
