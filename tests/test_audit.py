@@ -6,14 +6,14 @@ import psutil
 import pytest
 from sqlalchemy import func, select, update
 
-from longwatch.alerts import record
+from longwatch.alerts import duties, record
 from longwatch.audit import queues, services, sweep, vitals
 from longwatch.clock import utcnow
 from longwatch.config.queues import INDEX, INTAKE
 from longwatch.errors import LongwatchError
 from longwatch.runs.folder import TAG
 from longwatch.store.activity import Activity
-from longwatch.store.alerts import Alert
+from longwatch.store.alerts import Alert, Notice
 from longwatch.store.inbox import Message
 from longwatch.store.tickets import Ticket
 from tests.support.rig import until
@@ -67,6 +67,43 @@ def test_watched_units_and_urls_alert_on_the_second_failure_and_recover(pool, mo
         services.watch(pool.runtime)
     assert open_alerts(pool) == []
     assert (pool.root / "asked").read_text().startswith("--user is-active -- shop.service\n")
+
+
+def test_urls_that_differ_only_in_their_query_are_each_watched(pool):
+    with Service() as site:
+        pool.configure(audit={"urls": [f"{site.url}/health?of={part}" for part in ("db", "mail")]})
+        site.status = 500
+        services.watch(pool.runtime)
+        services.watch(pool.runtime)
+    assert {path for _, path, *_ in site.calls} == {"/health?of=db", "/health?of=mail"}
+    assert open_alerts(pool) == [
+        f"{site.url}/health (number {n} of audit.urls) is down." for n in (1, 2)
+    ]
+
+
+def test_a_failing_duty_is_not_said_to_work_after_a_night_off_or_once_it_is_no_longer_tried(
+    pool, monkeypatch
+):
+    runtime, now = pool.runtime, utcnow()
+    for hours in (14, 13):
+        with monkeypatch.context() as then:
+            then.setattr(duties, "utcnow", lambda hours=hours: now - timedelta(hours=hours))
+            with duties.isolated(runtime, "tidying"):
+                raise LongwatchError("It is stuck.")
+
+    def ran(*hours_ago):
+        for hours in hours_ago:
+            with monkeypatch.context() as then:
+                then.setattr(vitals, "utcnow", lambda hours=hours: now - timedelta(hours=hours))
+                vitals.take(runtime)
+        duties.forget_old(runtime)
+        with runtime.board.read() as db:
+            return list(db.scalars(select(Notice.text).where(Notice.text.contains("tidying"))))
+
+    [alert] = ran(13, 0)
+    assert alert.startswith("Longwatch keeps failing at tidying.")
+    [end] = set(ran(1, 2, 3, 4)) - {alert}
+    assert end.endswith("tidying is no longer tried.")
 
 
 def test_stale_rows_and_our_own_orphans_are_mended_and_nobody_elses(runtime, pool):

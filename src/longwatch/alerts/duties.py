@@ -20,6 +20,7 @@ from longwatch.clock import utcnow
 from longwatch.host import files
 from longwatch.runtime import Runtime
 from longwatch.scrub import scrub
+from longwatch.store import ageing
 
 log = logging.getLogger(__name__)
 
@@ -84,9 +85,11 @@ def failing(runtime: Runtime) -> list[DutyFailure]:
 
 
 def forget_old(runtime: Runtime) -> None:
+    with runtime.board.read() as db:
+        cutoff = ageing.cutoff(db, FORGOTTEN)  # nothing is tried while the machine is off
     for fault in filter(None, map(_read, runtime.paths.faults.glob("[!.]*"))):
-        if utcnow() - fault.last > FORGOTTEN:
-            _clear(runtime, fault.duty)
+        if fault.last < cutoff:
+            _clear(runtime, fault.duty, "is no longer tried")
 
 
 def _note_failure(runtime: Runtime, duty: str, error: Exception) -> None:
@@ -104,10 +107,10 @@ def _note_failure(runtime: Runtime, duty: str, error: Exception) -> None:
             alerts.fault(db, _key(runtime, duty), title, f"{said}\n`longwatch logs` has more.")
 
 
-def _clear(runtime: Runtime, duty: str) -> None:
+def _clear(runtime: Runtime, duty: str, how: str = "works again") -> None:
     with contextlib.suppress(Exception):  # the file stays, so that the next success tries again
         with runtime.board.write() as db:
-            alerts.recovered(db, _key(runtime, duty), f"{duty} works again.")
+            alerts.recovered(db, _key(runtime, duty), f"{duty} {how}.")
         _file(runtime, duty).unlink()
 
 

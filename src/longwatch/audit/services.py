@@ -1,6 +1,6 @@
 """Watches the systemd units and the URLs that the user has named."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from longwatch.alerts import duties
@@ -17,14 +17,21 @@ def watch(runtime: Runtime) -> None:
     checks: dict[str, Callable[[], str | None]] = {
         **{unit: partial(systemd.problem_with, unit, env) for unit in settings.units},
         **{
-            web.shown(url): partial(web.get, url, own_url=runtime.settings.web.url)
-            for url in settings.urls
+            name: partial(web.get, url, own_url=runtime.settings.web.url)
+            for name, url in _named(settings.urls)
         },
     }
     # One watcher at a time, so that a slow network holds up one thread at most.
     with locks.if_free(runtime.paths.live / "watch.lock") as ours:
         if ours:
             _record(runtime, {name: _ask(runtime, name, check) for name, check in checks.items()})
+
+
+def _named(urls: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Two may differ only in what is not shown, such as the query."""
+    shown = list(map(web.shown, urls))
+    for number, (name, url) in enumerate(zip(shown, urls, strict=True), start=1):
+        yield (f"{name} (number {number} of audit.urls)" if shown.count(name) > 1 else name), url
 
 
 def _ask(runtime: Runtime, name: str, check: Callable[[], str | None]) -> str | None:
