@@ -151,6 +151,17 @@ def test_one_backup_a_day_is_kept(pool, keep, today):
     assert days == (["2020-01-02", today] if keep else ["2020-01-01", "2020-01-02"])
 
 
+def test_turning_the_daily_backup_off_ends_its_alert(pool):
+    (taken := pool.root / "taken").touch()
+    pool.configure(backup={"dir": str(taken / "backups")})
+    a_day_old(pool)
+    backup.daily(pool.runtime)
+    assert [alert["key"] for alert in pool.status()["alerts"]] == [backup.FAILING]
+    pool.configure(backup={"keep": 0})
+    backup.daily(pool.runtime)
+    assert pool.status()["alerts"] == []
+
+
 def a_day_old(rig):
     rig.add("x")
     with rig.runtime.board.write() as db:

@@ -51,11 +51,14 @@ def make(
 
 
 def daily(runtime: Runtime) -> None:
-    keep = runtime.settings.backup.keep
+    if not (keep := runtime.settings.backup.keep):
+        with runtime.board.write() as db:
+            alerts.recovered(db, FAILING, "the daily backup is turned off.")
+        return
     with runtime.board.read() as db:
         oldest = db.scalar(select(Activity.at).order_by(Activity.id).limit(1)) or utcnow()
     with locks.if_free(runtime.paths.live / "backup.lock") as ours:
-        if not ours or not keep or abs(utcnow() - oldest) < WORTH_KEEPING:
+        if not ours or abs(utcnow() - oldest) < WORTH_KEEPING:
             return
         if any(made.name.startswith(f"daily-{utcnow():%F}-") for made in _dailies(runtime)):
             return
