@@ -1,10 +1,15 @@
 """What a restore keeps of the time since its backup, and what it says it changed."""
 
 import shutil
+import subprocess
+from datetime import timedelta
 
 import pytest
 
 from longwatch.access import tokens
+from longwatch.alerts import record
+from longwatch.audit import backup, restore
+from longwatch.clock import utcnow
 from longwatch.runs import dispatch
 from longwatch.store.tokens import TokenScope, Use
 from longwatch.tasks.work_kinds import KINDS
@@ -120,3 +125,34 @@ def test_sessions_are_merged_and_a_forgotten_one_stays_out(pool):
     words |= {"damson": [cut.id], "bullace": [cut.id]}
     found = {w: [h["session_id"] for h in pool.ask("search", w, "--in", "sessions")] for w in words}
     assert found == words
+
+
+def test_a_fault_of_the_backups_day_is_not_said_to_be_still_so(pool):
+    with pool.runtime.board.write() as db:
+        record.fault(db, backup.FAILING, "The daily backup fails.")
+        record.fault(db, "duty.another-machine.tidying", "Longwatch keeps failing at tidying.")
+        record.failure(db, "job.failing:tidy", "The job tidy has failed.", "", push_at=utcnow())
+    restore.restore(pool.runtime, backup.make(pool.runtime))
+    with pool.runtime.board.read() as db:
+        assert record.due_reminders(db, utcnow() + timedelta(days=1)) == []
+        assert [fault.key for fault in record.open_faults(db)] == ["job.failing:tidy"]
+
+
+def test_a_repository_of_job_files_keeps_its_newer_commits_and_a_lost_one_comes_back(pool):
+    (jobs := pool.runtime.jobs_dir).mkdir()
+
+    def git(*words):
+        command = ["git", "-C", jobs, "-c", "user.name=A", "-c", "user.email=a@example.org", *words]
+        return subprocess.check_output(command, env=pool.env, text=True).split()
+
+    git("init")
+    git("commit", "--allow-empty", "-m", "older")
+    file = backup.make(pool.runtime)
+    git("commit", "--allow-empty", "-m", "newer")
+    git("gc")  # after which the branch has no file of its own
+    restore.restore(pool.runtime, file)
+    assert git("log", "--format=%s") == ["newer", "older"]
+
+    shutil.rmtree(jobs)
+    restore.restore(pool.runtime, file)
+    assert git("log", "--format=%s") == ["older"]

@@ -3,10 +3,13 @@
 import contextlib
 import shutil
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 from sqlalchemy import update
+from sqlalchemy.orm import Session
 
+from longwatch.alerts import record as alerts
 from longwatch.audit import backup, restore_changes
 from longwatch.audit.restore_changes import RestoredChangeView, WorkSnapshot
 from longwatch.audit.restore_tokens import Tokens
@@ -95,7 +98,11 @@ class _Done:
 
     def bring_back(self, source: Path, target: Path) -> None:
         """A file, or all in a folder."""
+        # Git deletes a branch's file when it packs it, and the old one would set the branch back.
+        in_use = {at for at in source.rglob(".git") if (target / at.relative_to(source)).exists()}
         for file in filter(Path.is_file, (source, *sorted(source.rglob("*")))):
+            if not in_use.isdisjoint(file.parents):
+                continue
             with indexing.apart(self.problems):
                 if not (destination := target / file.relative_to(source)).exists():
                     destination.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -159,10 +166,19 @@ def _replace_board(
         if not Process.if_alive((orchestrator := ProcessState.of(db)).process):
             orchestrator.end(utcnow())  # it ran when the backup was made, and its end is no news
             RestartState.of(db).stop_on_purpose()
+        _end_old_faults(db, datetime.fromisoformat(made_at))
         activity.record(db, "restored", f"The backup of {made_at} was restored.", changes=changes)
         why = "a backup was restored. Look it over, then run `longwatch resume`."
         pauses.until_resumed(db, Cause.RESTORE, Scope.EVERYTHING, why)
     return changes, revoked
+
+
+def _end_old_faults(db: Session, made_at: datetime) -> None:
+    """Or they would be reminded of as still so. One that is gets raised again by its check."""
+    for fault in alerts.open_faults(db):
+        if fault.remind_at and not fault.key.startswith(pauses.ALERT):  # a pause comes back too
+            alerts.close(fault)
+            fault.ended_at = made_at
 
 
 def _keep_what_is_there(runtime: Runtime) -> Path | None:
