@@ -8,6 +8,7 @@ from longwatch.orchestrator.context import brief
 from longwatch.recall.memory import actions, briefing, folder, layout
 from longwatch.recall.memory.facts import Fact, Grade
 from longwatch.recall.memory.folder import Memory
+from longwatch.runs import hidden
 from tests.support.rig import refusal
 from tests.support.transcripts import Transcript
 
@@ -334,6 +335,7 @@ def test_a_folder_that_links_to_another_projects_memory_is_named_and_not_used(ri
     hits = rig.ask("search", "quince", "--in", "memory")
     assert [(hit["project"], hit["snippet"]) for hit in hits] == [(str(other), "Their quince.")]
     assert layout.read(other / layout.FOLDER) == theirs
+    assert rig.project / layout.FOLDER not in hidden.of_others(rig.runtime, other)
 
     link.unlink()
     assert {f["text"] for f in rig.ask("memory", "list")} == {"Our quince.", "Never use tabs here."}

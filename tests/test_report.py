@@ -130,6 +130,18 @@ def test_incidents_say_whether_they_are_over_and_a_need_is_not_told_twice(pool):
     assert "ago, over: The site is down." in pool.run("alerts").stdout
 
 
+def test_an_outage_is_not_over_while_another_model_is_still_down(pool):
+    outage = Outage(Cause.OUTAGE, "API Error: 529", scope=Scope.MODEL)
+    with pool.runtime.board.write() as tx:
+        for model in ("opus", "sonnet"):
+            pauses.begin(pool.runtime, tx, outage, pauses.Candidate("worker", model, "here"))
+    for is_over in (False, True):
+        with pool.runtime.board.write() as tx:
+            pauses.lift(tx, pauses.current(tx)[0], "a probe got through.")
+        [incident] = pool.ask("report")["incidents"]
+        assert (bool(incident["ended_at"]), incident["count"]) == (is_over, 1)
+
+
 def test_a_new_correction_is_reported_until_a_person_keeps_it(pool):
     today = actions.today()
     new = facts.Fact(facts.CORRECTION, "Never use npm.", facts.Grade.AUTO, added=today)

@@ -154,7 +154,8 @@ def _take_in(runtime: Runtime, oneshot: OneShot) -> None:
     with runtime.board.write() as db:
         states.close(db, oneshot.id, dict(outcome), failure=failure)
         if failure:
-            alerts.event(db, _FAILING, f"The memory of {project} was not distilled.", failure)
+            title = f"The memory of {project} was not distilled."
+            alerts.event(db, f"{_FAILING}: {project}", title, failure)
         else:
             text = f"The memory of {project} was distilled. {in_words(outcome)}"
             activity.record(db, "memory.distilled", text, **outcome)

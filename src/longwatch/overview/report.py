@@ -25,7 +25,7 @@ from longwatch.overview.views import (
 )
 from longwatch.recall.memory import facts, projects
 from longwatch.recall.memory.folder import Memory
-from longwatch.runs import pauses, spending
+from longwatch.runs import pause_history, pauses, spending
 from longwatch.runtime import Runtime
 from longwatch.store.activity import Activity
 from longwatch.store.alerts import Alert
@@ -196,21 +196,11 @@ def _incidents(
 
 
 def _outages(db: Session, since: datetime, until: datetime) -> Iterator[IncidentView]:
-    """From the activity, since a short one raises no alert."""
+    """A short one raises no alert."""
     text = "Work was paused, since something that it needs was down."
-    changes = select(Activity).where(Activity.kind.startswith("pause."), Activity.at <= until)
-    began = None
-    for change in db.scalars(changes.order_by(Activity.id)):
-        if change.data.get("cause") != Cause.OUTAGE:
-            continue
-        if change.kind == "pause.began":
-            began = began or rfc3339(change.at)
-        elif began:
-            if change.at > since:
-                yield {"text": text, "count": 1, "at": began, "ended_at": rfc3339(change.at)}
-            began = None
-    if began:
-        yield {"text": text, "count": 1, "at": began, "ended_at": None}
+    for cause, began, ended in pause_history.between(db, since, until):
+        if cause == Cause.OUTAGE:
+            yield {"text": text, "count": 1, "at": rfc3339(began), "ended_at": rfc3339(ended)}
 
 
 def _notes(db: Session, since: datetime, until: datetime) -> list[NotificationView]:

@@ -36,7 +36,8 @@ def of_others(runtime: Runtime, folder: Path) -> list[Path]:
     return [
         *(runtime.paths.handoffs, runtime.paths.memory_copies),
         runtime.claude.config_dir / "history.jsonl",
-        *(project / layout.FOLDER for project in others),
+        # A link may lead into this worker's own folder.
+        *(project / layout.FOLDER for project in others if not layout.linked_folder(project)),
     ]
 
 

@@ -160,7 +160,7 @@ def alert_key(cause: Cause) -> str:
 
 
 def until_resumed(db: Session, cause: Cause, scope: Scope, detail: str, subject: str = "") -> None:
-    if not any(pause.cause is cause for pause in current(db)):
+    if not _stands(db, cause):
         db.add(Pause(cause=cause, scope=scope, subject=subject, since=utcnow(), detail=detail))
         activity.record(db, "pause.began", f"Paused: {detail}", cause=cause)
 
@@ -185,7 +185,7 @@ def resume(tx: Transaction, *, caller: Caller) -> None:
 
 def remove(db: Session, pause: Pause, why: str) -> None:
     db.delete(pause)
-    activity.record(db, "pause.lifted", why, cause=pause.cause)
+    _record_end(db, pause.cause, why)
     _recover(db, pause.cause, why)
 
 
@@ -203,7 +203,7 @@ def as_it_is_now(db: Session, seen: Pause) -> Pause | None:
 def lift(tx: Transaction, seen: Pause, why: str) -> None:
     if pause := as_it_is_now(tx, seen):
         pause.lifted_at = utcnow()
-        activity.record(tx, "pause.lifted", f"A pause has ended: {why}", cause=pause.cause)
+        _record_end(tx, pause.cause, f"A pause has ended: {why}")
         if not pause.relapsed:  # a probe has been wrong before, so wait and see
             _recover(tx, pause.cause, why)
         _wake_the_waiting(tx)
@@ -228,6 +228,14 @@ def _wake_the_waiting(tx: Transaction) -> None:
         tx.wake(wakeup)
 
 
+def _stands(db: Session, cause: Cause) -> bool:
+    return any(pause.cause is cause for pause in current(db))
+
+
+def _record_end(db: Session, cause: Cause, text: str) -> None:
+    activity.record(db, "pause.lifted", text, cause=cause, others_stand=_stands(db, cause))
+
+
 def _recover(db: Session, cause: Cause, why: str) -> None:
-    if all(pause.cause is not cause for pause in current(db)):
+    if not _stands(db, cause):
         alerts.recovered(db, alert_key(cause), why)

@@ -5,7 +5,6 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from fastapi import APIRouter, Request, Response
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from longwatch.access.callers import DASHBOARD
@@ -18,9 +17,8 @@ from longwatch.orchestrator.context import brief, readings, resets
 from longwatch.orchestrator.context.ladder import Limits
 from longwatch.orchestrator.context.state import ContextState
 from longwatch.orchestrator.inbox import messages
-from longwatch.runs import pauses
+from longwatch.runs import pause_history, pauses
 from longwatch.runtime import Runtime
-from longwatch.store.activity import Activity
 from longwatch.store.resets import ResetKind, ResetStep
 from longwatch.web.pages import inbox, plots, views
 from longwatch.web.pages.visitors import Form, done
@@ -74,19 +72,8 @@ def show_brief(runtime: Current, request: Request) -> Response:
 
 
 def _pauses(db: Session, now: datetime) -> Iterator[plots.PausedPeriod]:
-    """From the activity, since a pause's own row goes when it ends."""
-    start, began = now - PLOTTED, dict[str, datetime]()
-    changes = select(Activity).where(Activity.kind.startswith("pause."), Activity.at >= start)
-    ended = set[str]()
-    for change in db.scalars(changes.order_by(Activity.id)):
-        cause = change.data.get("cause", "")
-        if change.kind == "pause.began":
-            began.setdefault(cause, change.at)
-        elif cause in began or cause not in ended:
-            ended.add(cause)
-            yield cause.replace("_", " "), began.pop(cause, start), change.at
-    for one in pauses.current(db):
-        yield one.cause.replace("_", " "), began.get(one.cause, one.since), now
+    for cause, began, ended in pause_history.between(db, now - PLOTTED, now):
+        yield cause.replace("_", " "), max(began, now - PLOTTED), ended or now
 
 
 def _context(
