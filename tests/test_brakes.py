@@ -2,6 +2,7 @@
 
 import re
 import signal
+from datetime import timedelta
 
 import pytest
 
@@ -11,8 +12,11 @@ from longwatch.clock import utcnow
 from longwatch.errors import Forbidden, LongwatchError
 from longwatch.orchestrator.inbox import messages
 from longwatch.runs import spending
+from longwatch.store.runs import Run
+from longwatch.store.spending import Spending
 from longwatch.tickets import filing, resuming
 from tests.support.rig import until
+from tests.support.runs import start_runs
 
 PER_REQUEST = 0.0042  # dollars, at which the CLI prices one of the scripted model's replies
 
@@ -147,6 +151,26 @@ def test_the_daily_budget_counts_the_orchestrator_and_then_only_a_person_starts_
     assert "budget of $0.30 is spent" in pool.ticket(ticket)["waiting"]
     assert [alert["title"] for alert in until(pool.alerts) if "budget" in alert["title"]] == [
         "Work is waiting: today's budget of $0.30 is spent."
+    ]
+
+
+@pytest.mark.usefixtures("_at_noon")
+def test_a_run_that_spends_the_rest_of_yesterdays_budget_goes_on(pool, model):
+    pool.configure(tickets={"daily_budget_usd": 5})
+    model.works(
+        "Dear", Reply(calls=[("Bash", {"command": "true"})], tokens=100_000), report("Done.")
+    )
+    with pool.runtime.board.write() as db:
+        spending.add(pool.runtime, db, spending.TICKETS, 0, 4.98)
+    ticket = pool.add("Dear")
+    start_runs(pool)
+    with pool.runtime.board.write() as db:  # midnight passes
+        db.query(Run).one().started_at -= timedelta(days=1)
+        db.query(Spending).one().day -= timedelta(days=1)
+    runs = pool.finished(ticket)["runs"]
+    assert [(run["outcome"], run["reason_code"]) for run in runs] == [
+        ("called_off", "daily_budget"),
+        ("done", None),
     ]
 
 

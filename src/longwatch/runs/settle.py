@@ -175,8 +175,7 @@ def _in_context(runtime: Runtime, db: Session, run: Run, verdict: Verdict) -> Ve
     """Add what only the board knows: why we stopped it, and which budget ran out."""
     if verdict.code is Reason.STOPPED and run.stop_reason:
         return replace(verdict, reason=run.stop_reason)
-    left = spending.left_today(runtime, db)
-    if verdict.code is Reason.BUDGET and left is not None and left <= 0:
+    if verdict.code is Reason.BUDGET and spending.used_up_its_day(runtime, db, run):
         return verdict.but(Outcome.CALLED_OFF, Reason.DAILY_BUDGET, "The day's budget ran out.")
     if _brings_its_own_outage(db, run, verdict):
         return replace(verdict, outcome=Outcome.FAILED, outage=None, resumable=False)

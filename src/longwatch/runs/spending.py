@@ -87,17 +87,28 @@ def today(runtime: Runtime, db: Session) -> SpendingView:
 
 def left_today(runtime: Runtime, db: Session) -> float | None:
     """For a run, under the tighter of the two daily budgets."""
-    return min((left for _, left in _budgets(runtime, db, of_runs=True)), default=None)
+    budgets = _budgets(runtime, db, _day(runtime), of_runs=True)
+    return min((left for _, left in budgets), default=None)
+
+
+def used_up_its_day(runtime: Runtime, db: Session, run: Run) -> bool:
+    """A run is given what is left of the day on which it begins, and is charged when it ends."""
+    day = _day(runtime, run.started_at)
+    charged_later = (run.cost_usd or 0) if day != _day(runtime) else 0
+    return any(left <= charged_later for _, left in _budgets(runtime, db, day, of_runs=True))
 
 
 def spent_budget(runtime: Runtime, db: Session, *, of_runs: bool) -> str | None:
-    spent = (budget for budget, left in _budgets(runtime, db, of_runs=of_runs) if left < CENT)
+    budgets = _budgets(runtime, db, _day(runtime), of_runs=of_runs)
+    spent = (budget for budget, left in budgets if left < CENT)
     return next((f"today's budget of ${budget:.2f} is spent" for budget in spent), None)
 
 
-def _budgets(runtime: Runtime, db: Session, *, of_runs: bool) -> Iterator[tuple[float, float]]:
+def _budgets(
+    runtime: Runtime, db: Session, day: date, *, of_runs: bool
+) -> Iterator[tuple[float, float]]:
     """Each that applies, and what is left of it."""
-    cost = select(func.coalesce(func.sum(Spending.cost_usd), 0)).filter_by(day=_day(runtime))
+    cost = select(func.coalesce(func.sum(Spending.cost_usd), 0)).filter_by(day=day)
     if budget := runtime.settings.agent.daily_budget_usd:
         yield budget, budget - db.scalars(cost).one()
     if of_runs and (budget := runtime.settings.tickets.daily_budget_usd):
