@@ -8,10 +8,12 @@ import pytest
 from longwatch.access.callers import CLI
 from longwatch.claude.scripted_model import report
 from longwatch.landing import holds
+from longwatch.runs import records, settle
+from longwatch.tasks.work_kinds import KINDS
 from longwatch.tickets import actions
 from tests.support.landings import Shop
 from tests.support.rig import bash, refusal, until
-from tests.support.runs import start_runs
+from tests.support.runs import open_runs, start_runs
 
 REBASE_IF_TOLD = """$(echo "$said" | grep -o 'git rebase --onto [0-9a-f ]*')"""
 
@@ -278,6 +280,47 @@ def test_a_corrected_check_frees_the_queue(pool, shop):
     shop.configure()
     shop.sweep()
     assert (shop.landed(), pool.ticket(ticket)["verify"]) == ([ticket], "sh check")
+
+
+@pytest.mark.parametrize("mended", [{"copy": [".env"]}, {"setup": "touch .env"}])
+def test_a_corrected_set_up_or_copy_frees_the_queue(pool, shop, mended):
+    (shop.folder / ".env").touch()
+    wrong = {"verify": "test -e .env", "setup": "true", "profile": "bash"}
+    shop.configure(**wrong)
+    waits, has_yet_to_run = shop.ticket("touch a.txt"), shop.ticket("touch b.txt", backlog=True)
+    pool.drain()
+    assert shop.landed() == []
+    shop.configure(**wrong | mended)
+    shop.sweep()
+    assert shop.landed() == [waits]
+    pool.run("ticket", "release", has_yet_to_run)
+    assert (pool.finished(has_yet_to_run)["attempts"], len(shop.landed())) == (1, 2)
+
+
+def test_a_tickets_own_set_up_holds_for_its_landing_until_it_is_edited(pool, shop):
+    shop.configure(verify="test -e .env", setup="touch .env", profile="bash")
+    ticket = shop.ticket("touch a.txt", setup="true")
+    pool.drain()
+    assert shop.landed() == []
+    pool.run("ticket", "edit", ticket, "--clear", "setup")
+    shop.sweep()
+    assert shop.landed() == [ticket]
+
+
+def test_a_comment_is_not_passed_over_when_the_target_is_to_blame(pool, shop, model):
+    shop.commit("shared.txt", "broken\n")
+    model.works("Add a", bash("touch a.txt; git add -A; git commit -m Work"), report("Added."))
+    ticket = pool.add("Add a")
+    for _ in ("its own run", "the check without its work"):
+        start_runs(pool)
+        [run] = open_runs(pool)
+        until(lambda run=run: not records.folder_of(pool.runtime, run).has_runner)
+        if run.kind == "landing":
+            pool.run("ticket", "comment", ticket, "Mind the rounding.")
+        settle.sweep(pool.runtime, KINDS)
+    shop.commit("shared.txt", "mended\n")
+    assert (pool.finished(ticket)["attempts"], shop.landed()) == (2, [ticket])
+    assert "Mind the rounding." in model.requests[-1].conversation
 
 
 def test_a_revert_does_not_need_to_pass_a_test_of_what_it_takes_out(pool, shop):

@@ -13,7 +13,7 @@ from longwatch.store.reasons import Reason
 from longwatch.store.runs import Outcome
 from longwatch.store.tickets import Land, Ticket, TicketState
 from longwatch.store.transaction import Transaction
-from longwatch.tickets import changes, endings, landing_queue, onward
+from longwatch.tickets import changes, comments, endings, landing_queue, onward
 
 
 def record_landed(
@@ -115,7 +115,11 @@ class EndedRun:
     def _after_red(self) -> None:
         tx, settings, ticket, landing = self.tx, self.runtime.settings, self.ticket, self.landing
         why = f"The check fails on {landing.target} without this work. {self.verdict.reason}"
-        if landing.step is LandingStep.BLAME_WORK and ticket.land is Land.NONE:
+        has_comment = ticket.session_id and comments.are_unheard(tx, ticket)
+        if landing.step is LandingStep.BLAME_WORK and has_comment:
+            ticket.done_commit = None
+            self._back(Outcome.CALLED_OFF, Reason.COMMENT, f"A comment came as it ended. {why}")
+        elif landing.step is LandingStep.BLAME_WORK and ticket.land is Land.NONE:
             advice = f"If {landing.target} has been mended since, merge it into your branch."
             values = {"feedback": f"{why}\n\n{advice}", "done_commit": None}
             why += " Mend that and retry, or answer that this ticket is to mend it."

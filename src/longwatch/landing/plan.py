@@ -64,8 +64,8 @@ def circumstances(runtime: Runtime, ticket: Ticket, landing: Landing) -> str:
     """While these stay the same, a merge would only go the same way."""
     refs = (f"refs/heads/{landing.target}", remotes.tracking("*", landing.target))
     tips = runtime.git(Path(landing.repository)).run("for-each-ref", *refs)
-    settings = runtime.settings
-    return _digest(tips, landing_queue.project_check(settings, ticket), _setup(runtime, ticket))
+    check = landing_queue.project_check(runtime.settings, ticket)
+    return _digest(tips, check, landing_queue.setup_and_copy(runtime.settings, ticket))
 
 
 def shared_check(runtime: Runtime, ticket: Ticket) -> str | None:
@@ -193,10 +193,11 @@ class _Planner:
             return []
         runtime, tree, folder, ticket = self.runtime, self.tree, self.folder, self.ticket
         (output := artifacts.folder_of(runtime, ticket.id)).mkdir(parents=True, exist_ok=True)
-        setup = _setup(runtime, ticket)
-        made = worktree_steps.make(
-            runtime, tree, folder, commit=commit, setup=setup, copy=ticket.copy
-        )
+        if self.landing.step is LandingStep.BLAME_WORK:  # as its run had them, right or wrong
+            setup, copy = ticket.setup, ticket.copy
+        else:
+            setup, copy = landing_queue.setup_and_copy(runtime.settings, ticket)
+        made = worktree_steps.make(runtime, tree, folder, commit=commit, setup=setup, copy=copy)
         return made + [
             worktree_steps.verify(runtime, tree, folder, command, name=name, write=[output])
             for name, command in checks.items()
@@ -247,11 +248,6 @@ class _Planner:
     def _publish(self, action: str, *arguments: object) -> Step:
         argv = scripts.module(publish.__name__, action, *arguments)
         return Step.beside(StepKind.PUBLISH, action, argv, self.tree.checkout)
-
-
-def _setup(runtime: Runtime, ticket: Ticket) -> str | None:
-    """A project may have gained one since the ticket was filed."""
-    return ticket.setup or landing_queue.project_setup(runtime.settings, ticket)
 
 
 def _digest(*parts: object) -> str:

@@ -52,10 +52,14 @@ def project_check(settings: Settings, ticket: Ticket) -> str | None:
     return presets.from_folder(project.verify, project, Path(ticket.workdir))
 
 
-def project_setup(settings: Settings, ticket: Ticket) -> str | None:
+def setup_and_copy(settings: Settings, ticket: Ticket) -> tuple[str | None, list[str]]:
+    """Likewise, but for a set-up command of its own, which only a privileged ticket can have."""
+    setup = ticket.next_run.get("setup", ticket.setup)
     if not (project := settings.projects.get(ticket.project or "")):
-        return None
-    return presets.from_folder(project.setup, project, Path(ticket.workdir))
+        return setup, ticket.copy
+    if not (setup and ticket.privileged):
+        setup = presets.from_folder(project.setup, project, Path(ticket.workdir))
+    return setup, project.copy_files
 
 
 def may_be_blameless(settings: Settings, ticket: Ticket) -> bool:
