@@ -172,6 +172,59 @@ def test_the_users_hooks_run_and_what_they_add_is_checked(pool, repo):
     assert (repo.sync()["held"]["built"], repo.pushed("plan")) == ("secret", "one")
 
 
+def test_what_a_hook_mends_and_refuses_goes_with_the_next_sync(pool, repo):
+    tidy = pool.script("tidy", "grep -qx tidy notes && exit; echo tidy >notes; echo mended; exit 1")
+    (pool.project / ".git" / "hooks" / "pre-commit").symlink_to(tidy)
+    repo.write({"notes": "untidy\n", "new": "x", "plan": "two\n"})
+    pool.git("add", "plan")
+    assert "mended" in refusal(pool.run("git-sync"), 1)
+    staged = pool.git("diff", "--cached", "--name-only").split()
+    assert (repo.sync()["held"], repo.pushed("notes"), staged) == ({}, "tidy", ["plan"])
+
+
+def test_a_tracked_file_in_a_folder_that_is_now_ignored_is_synced(repo):
+    repo.write({".editor/layout": "one"})
+    repo.sync()
+    repo.write({".gitignore": ".editor/\n", ".editor/layout": "two", ".editor/cache": "x"})
+    assert (repo.sync()["outcome"], repo.pushed(".editor/layout")) == ("In sync.", "two")
+    assert repo.ever_pushed == {".gitignore", ".editor/layout"}
+
+
+def test_what_is_held_back_in_a_folder_that_was_a_file_is_not_staged(pool, repo):
+    (pool.project / "plan").unlink()
+    repo.write({"plan/.env": "A=1", "plan/monday": "x"})
+    assert (repo.sync()["outcome"], repo.ever_pushed) == ("In sync.", {"plan/monday"})
+    assert pool.git("status", "--short") == "?? plan/.env"
+
+
+@pytest.mark.parametrize("way", ["forward", "back"])
+def test_the_upstreams_move_of_a_submodule_is_not_undone(pool, repo, way):
+    def commit_in_theme():
+        pool.git("-C", "theme", "commit", "-q", "--allow-empty", "-m", "More")
+        return pool.git("-C", "theme", "rev-parse", "HEAD")
+
+    def published():
+        return pool.git("-C", repo.remote, "rev-parse", "main:theme")
+
+    pool.git("init", "-q", "theme")
+    first = commit_in_theme()
+    pool.git("submodule", "add", "-q", "./theme", "theme")
+    repo.sync()
+    ours = commit_in_theme()
+    assert (repo.sync()["held"], published()) == ({}, ours)
+
+    theirs = first if way == "back" else "1" * 40  # the sync fetches no submodule
+    for step in (
+        ["pull", "-q"],
+        ["update-index", "--cacheinfo", f"160000,{theirs},theme"],
+        ["commit", "-qm", "Another theme"],
+        ["push", "-q"],
+    ):
+        pool.git("-C", str(repo.other), *step)
+    assert repo.sync()["pulled"] == 1
+    assert (repo.sync()["held"], published()) == ({"theme": "repository"}, theirs)
+
+
 def test_a_branch_is_not_pushed_onto_an_upstream_of_another_name(pool, repo):
     pool.git("checkout", "-qb", "trial", "origin/main")
     repo.write({"idea": "x"})

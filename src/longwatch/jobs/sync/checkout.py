@@ -21,6 +21,7 @@ class PendingChange:
     staged: bool
     unstaged: bool
     untracks: bool = False  # by `git rm --cached`, so the file may still be there
+    moved_from: str | None = None  # the commit in the index, of a submodule that is at another
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,14 @@ class Checkout:
         found: dict[str, PendingChange] = {}
         for line in self._list("--no-optional-locks", "status", "-z", "--no-renames", *flags):
             if line.startswith("1 "):
-                _, state, *_, path = line.split(" ", 8)
-                found[path] = PendingChange(path, state[0] != ".", state[1] != ".", state == "D.")
+                _, state, submodule, *_, in_index, path = line.split(" ", 8)
+                found[path] = PendingChange(
+                    path,
+                    staged=state[0] != ".",
+                    unstaged=state[1] != ".",
+                    untracks=state == "D.",
+                    moved_from=in_index if submodule.startswith("SC") else None,
+                )
             elif line.startswith("? ") and not placeholders.is_one(self.top / line[2:]):
                 found.setdefault(line[2:], PendingChange(line[2:], staged=False, unstaged=True))
         return list(found.values())
@@ -73,7 +80,20 @@ class Checkout:
         return self._list("--literal-pathspecs", "ls-files", "-z", *flags, "--", str(folder))
 
     def stage(self, paths: Sequence[str]) -> None:
-        _on_paths(self.git, paths, "add", "--all")
+        # `git add` refuses a tracked file in an ignored folder.
+        names = os.fsencode("".join(f"{path}\0" for path in paths))
+        self.git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=names)
+
+    def unstage(self, paths: Sequence[str]) -> None:
+        _on_paths(self.git, paths, "reset", "--quiet")
+
+    def has_moved_on(self, submodule: str, recorded: str) -> bool:
+        """To a new commit after the recorded one. A merge leaves a submodule where it was."""
+        inner = replace(self.git, folder=self.top / submodule)
+        if not (inner.commit_of(f"{recorded}^{{commit}}") and inner.contains("HEAD", recorded)):
+            return False
+        find = f"--find-object={inner.run('rev-parse', 'HEAD')}"
+        return not self.git.run("--literal-pathspecs", "log", "-1", find, "HEAD", "--", submodule)
 
     def commit(self, paths: Sequence[str], message: str) -> list[str]:
         """Those of these paths that are staged. Whatever else is staged stays so."""
@@ -85,7 +105,7 @@ class Checkout:
             git.run("commit", "--quiet", "--message", message)
         # A hook may have changed these, or added others, in the copy alone.
         made = self._paths_of("HEAD")
-        _on_paths(self.git, list({*chosen, *made}), "reset", "--quiet")
+        self.unstage(list({*chosen, *made}))
         return made
 
     def upstream(self, branch: str) -> Upstream | None:

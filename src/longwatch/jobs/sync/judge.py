@@ -45,6 +45,9 @@ class Judge:
                 path, HoldReason.REPOSITORY, "it is a repository; add it by hand, or ignore it"
             )
             return
+        if change.moved_from and not self.checkout.has_moved_on(path, change.moved_from):
+            detail = "it is not at the recorded commit; run `git submodule update`, or stage it"
+            yield HeldBack(path, HoldReason.REPOSITORY, detail)
         if vault := self.indexes.get(path):
             yield self._of_an_index(path, vault)
             return

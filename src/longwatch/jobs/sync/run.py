@@ -11,7 +11,7 @@ from sqlalchemy import select
 from longwatch.alerts import record as alerts
 from longwatch.clock import utcnow
 from longwatch.errors import BadInput, LongwatchError
-from longwatch.host.git import Git, repository_of
+from longwatch.host.git import Git, GitError, repository_of
 from longwatch.jobs.sync import leftovers, rules, state
 from longwatch.jobs.sync.checkout import Checkout, PendingChange, Upstream
 from longwatch.jobs.sync.judge import Judge
@@ -145,9 +145,13 @@ class _Sync:
                     free.append(change)
             if not free or self._waits():  # one may have begun while we looked
                 return
-            self.checkout.stage([change.path for change in free if change.unstaged])
+            self.checkout.stage(ours := [change.path for change in free if change.unstaged])
         message = f"Sync {utcnow().astimezone(self.runtime.zone):%F %R}"
-        self.result.committed = self.checkout.commit([change.path for change in free], message)
+        try:
+            self.result.committed = self.checkout.commit([change.path for change in free], message)
+        except GitError:
+            self.checkout.unstage(ours)  # or after its next edit, a file would be partly staged
+            raise
 
     def _push(self, upstream: Upstream) -> None:
         head = self.checkout.git.run("rev-parse", "HEAD")
