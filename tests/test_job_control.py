@@ -287,3 +287,9 @@ def insert(connection, name, day, **given):
     at = datetime(2026, 1, day, tzinfo=UTC)
     times = {"created_at": at, "finished_at": at}
     connection.execute(table.insert().values(blanks | times | given))
+
+
+def test_the_history_of_a_misspelt_job_is_not_said_to_be_empty(rig):
+    write(rig, "backup", YEARLY, "command: ls")
+    assert "did you mean backup?" in refusal(rig.run("job", "history", "bakup"), 2)
+    assert "Nothing has run yet" in rig.run("job", "history", "backup").stdout

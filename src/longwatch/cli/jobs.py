@@ -134,10 +134,12 @@ def show_history(
     as_json: AsJson = False,
 ) -> None:
     """List past runs, oldest first."""
-    from longwatch.jobs import history
+    from longwatch.jobs import files, history
 
     current = runtime.current()
     with current.board.read() as db:
+        if name and not as_json:  # a program may rely on an empty list
+            history.check_known(db, files.load(current), name)
         job_runs = history.latest(db, name, limit or (None if as_json else output.SCREENFUL))
         found = [history.as_json(current, db, job_run) for job_run in reversed(job_runs)]
     rows = [
