@@ -264,6 +264,38 @@ def test_a_quiet_spell_clears_only_after_real_work_and_a_rotation_then_keeps_the
     assert (name[0], fake.argv[-2:]) == ("--remote-control", name)
 
 
+@pytest.mark.parametrize("reset", ["/clear", "/compact"])
+def test_what_a_person_says_before_the_brief_is_handed_on_at_the_next_rotation(rig, fake, reset):
+    fake.configure(context={"rotate": "0 3 1 1 *", "max_defer": "1s"})
+    fake.answer_to("first")
+    if reset == "/clear":
+        fake.type_line("/clear")
+    else:
+        rig.run("compact")
+        fake.until(lambda: "compact" in fake.story)
+    fake.type_line("the release is on Friday")
+    fake.until_reset()
+    fake.replies[ASKS_FOR_HANDOFF] = "The release is on Friday."
+    the_time_has_come(rig)
+    assert fake.until_reset(2).handoff == "The release is on Friday."
+
+
+def test_a_conversation_that_was_taken_over_is_handed_on_at_its_first_rotation(rig, fake):
+    fake.configure(context={"rotate": "0 3 1 1 *"})
+    fake.answer_to("first")
+    the_time_has_come(rig)
+    fake.until_reset()
+    fake.elapse(1)
+    fake.kill()
+    fake.session = "0f0e0d0c-0b0a-4908-8706-050403020100"
+    fake.say("The plan is settled.", "end_turn")
+    reconcile.take_over(rig.runtime, fake.session)
+    fake.until(lambda: rig.orchestrator["state"] == "idle")
+    assert "--resume" in fake.argv
+    the_time_has_come(rig)
+    assert fake.until_reset(2).handoff == HANDOFF
+
+
 def test_a_move_that_is_not_legal_raises_and_changes_nothing(rig, fake):
     fake.answer_to("first")
     cycle, now = Cycle.load(rig.runtime), utcnow()

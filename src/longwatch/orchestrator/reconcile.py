@@ -89,6 +89,7 @@ def take_over(runtime: Runtime, session_id: str) -> None:
     """Make a stopped conversation the one that the orchestrator resumes."""
     with _locked(runtime) as (cycle, taken):
         cycle.process.take_over(session_id)
+        cycle.context.note_work(cycle.now)  # no hand-off covers what it holds
         cycle.save()
         runtime.spool.mark_done(taken)
 

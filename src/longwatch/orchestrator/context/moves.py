@@ -55,8 +55,7 @@ def _next(cycle: Cycle, reset: Reset) -> None:
 
 def _finish(cycle: Cycle, tx: Transaction, reset: Reset) -> None:
     reset.tokens_after = cycle.context.tokens
-    # What a compaction has kept is still owed a hand-off, if it came without one.
-    cycle.context.finish_reset(still_owes_handoff=reset.compacted and not reset.handoff)
+    cycle.context.finish_reset(reset)
     cycle.inbox.end_rest()
     sizes = {"before": reset.tokens_before, "after": reset.tokens_after}
     missing = f" There was no hand-off: {reset.no_handoff}." if reset.no_handoff else ""

@@ -58,6 +58,8 @@ class ContextState(ContextRow):
         self._become_fresh("it was compacted", by_compaction=True)
 
     def note_replaced(self, because: str) -> None:
+        """Work that is noted from here on is the new context's, even before it has its brief."""
+        self.worked = False
         self._become_fresh(because, by_compaction=False)
 
     def keep_screen(self, screen: str | None) -> None:
@@ -74,8 +76,13 @@ class ContextState(ContextRow):
     def note_brief_heard(self) -> None:
         self.brief_heard = True
 
-    def finish_reset(self, *, still_owes_handoff: bool) -> None:
-        self.worked, self.brief_heard = self.worked and still_owes_handoff, False
+    def finish_reset(self, reset: Reset) -> None:
+        """What a compaction has kept is still owed a hand-off, unless its own covers all of it."""
+        asked_at = reset.handoff_asked_at
+        prompted_since = asked_at and self.prompted_at and self.prompted_at > asked_at
+        if reset.compacted and reset.handoff and not prompted_since:
+            self.worked = False
+        self.brief_heard = False
 
     def _become_fresh(self, because: str, *, by_compaction: bool) -> None:
         if not self.fresh_because:
