@@ -341,7 +341,7 @@ def test_a_missing_program_is_no_cause_for_another_run_but_a_missing_script_is(p
         ("check() { true; }; check", True),
         ("touch never-run", True),
         ("to-be-installed --version", True),
-        ("source activate && own-tool", True),
+        ("source ./activate && own-tool", True),
         ('export PATH="$PWD/bin:$PATH" && own-tool', True),
         ("PATH=bin own-tool", True),
         (f"{sys.executable} -m pytest", True),
