@@ -14,6 +14,8 @@ from longwatch.host import files
 from longwatch.host.processes import Process
 from tests.chaos.world import LEASE
 
+ORCHESTRATORS_SETTINGS = "orchestrator-settings.json"
+
 
 def running(world, words):
     """By the command line first, which is many times cheaper than `world.living`."""
@@ -30,8 +32,10 @@ def running(world, words):
 
 def orchestrators(world):
     """Without a fork that has yet to become its program."""
-    found = running(world, "orchestrator-settings.json")
-    return set(found) - {child for parent in found for child in parent.descendants()}
+    found = running(world, ORCHESTRATORS_SETTINGS)
+    forks = {child for parent in found for child in parent.descendants()}
+    # A fork that has ended meanwhile is nobody's child, so look again.
+    return (set(found) - forks) & set(running(world, ORCHESTRATORS_SETTINGS))
 
 
 def _kill(victim):
