@@ -15,7 +15,7 @@ test-fast:  ## The rules, on a fake terminal and SQLite, in under a minute
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python scripts/isolated.py $(BIN)/pytest -n 3 --dist worksteal \
 		-m "rules and not stack" -k "not postgresql" $(ARGS)
 
-chaos:  ## Break a running stack for a quarter of an hour or more. ARGS="--seed 2 --cluster"
+chaos:  ## Break a running stack for ten minutes or more. ARGS="--seed 2 --cluster"
 	@sh scripts/setup.sh dev
 	$(BIN)/python -m tests.chaos $(ARGS)
 
