@@ -1,16 +1,21 @@
 """Files as people write them are read. Those past a limit are refused in little memory and time."""
 
+import contextlib
+import itertools
 import json
 import os
+import subprocess
 from pathlib import Path
 
+import httpx
+import psutil
 import pytest
 
 from longwatch.errors import BadInput
 from longwatch.recall.vaults.note import Note
 from longwatch.tickets.importing import tickets_in
-from tests.support import preloaded
-from tests.support.rig import refusal
+from tests.support import preloaded, site
+from tests.support.rig import refusal, until
 
 pytestmark = pytest.mark.rules
 
@@ -127,3 +132,39 @@ def test_properties_that_aliases_would_swell_stay_in_the_notes_text():
     text = f"---\na: &a see [[{'x' * 30_000}]]\nb: [{'*a,' * 10_000}]\n---\nbody"
     note = Note.parse("n.md", text)
     assert (note.properties, note.body) == ({}, text)
+
+
+def test_a_huge_note_is_skipped_without_being_read(rig):
+    (vault := rig.root / "vault").mkdir()
+    (vault / "small.md").write_text("A quince.")
+    with (vault / "huge.md").open("wb") as file:
+        file.truncate(4 << 30)
+    rig.configure(recall={"vaults": [{"path": str(vault)}]})
+    [skipped] = json.loads(capped(rig, "index", "--json").stdout)["skipped"]
+    assert skipped.endswith("huge.md: it is over the limit of 10 MB")
+    assert [hit["snippet"] for hit in rig.ask("search", "quince")] == ["A quince."]
+
+
+@pytest.mark.stack
+def test_a_request_of_a_gigabyte_is_refused_without_being_kept(rig):
+    rig.configure(web={"enabled": True})
+
+    def is_up():
+        with contextlib.suppress(httpx.TransportError):
+            return web.get("/api/v1/tickets").is_success
+
+    with (
+        site.client(rig, "admin") as web,
+        subprocess.Popen(rig.argv("role", "web"), env=rig.env, cwd=rig.project) as server,
+    ):
+        try:
+            until(is_up)
+            process = psutil.Process(server.pid)
+            process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + CAPS[0],) * 2)
+            process.rlimit(psutil.RLIMIT_CPU, (int(sum(process.cpu_times()[:2])) + CAPS[1],) * 2)
+            body = itertools.repeat(b" " * (1 << 20), 1024)
+            refused = web.post("/api/v1/tickets", content=body)
+            assert (refused.status_code, "limit of 2 MB" in refused.text) == (413, True)
+            assert is_up()
+        finally:
+            server.kill()

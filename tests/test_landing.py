@@ -406,12 +406,17 @@ def test_what_a_person_has_taken_off_the_target_does_not_come_back(pool, shop, l
     assert shop.over_there("log", "--all", "--format=%s", "--", "a.txt") == "Work"
 
 
-def test_a_target_that_is_rewritten_and_has_lost_nothing_costs_no_run(pool, shop):
-    shop.commit("mine.txt", "")
-    pool.finished(ticket := shop.ticket("touch a.txt", land="none"))
-    shop.git("commit", "-q", "--amend", "-m", "In other words")
-    pool.run("ticket", "land", ticket)
-    assert (pool.finished(ticket)["attempts"], shop.landed()) == (1, [ticket])
+def test_what_a_person_has_squashed_out_of_the_history_is_not_pushed(pool, shop):
+    shop.add_remote()
+    shop.commit("mine.txt", "a password, by mistake\n")
+    shop.commit("mine.txt", "no more\n")
+    pool.finished(ticket := shop.ticket(f"{REBASE_IF_TOLD}; touch a.txt", land="none"))
+    shop.git("reset", "-q", "--soft", "HEAD~2")
+    shop.git("commit", "-qm", "Squashed")
+    pool.run("ticket", "land", ticket, "--land", "push")
+
+    assert (pool.finished(ticket)["state"], shop.landed()) == ("done", [ticket])
+    assert shop.over_there("log", "--all", "--oneline", "-Sa password") == ""
 
 
 def test_a_ticket_brings_back_the_work_that_it_is_filed_to_come_after(pool, shop):

@@ -31,12 +31,6 @@ class Merger:
             return ours
         return theirs if self.git.contains(theirs, ours) else self.merge(ours, theirs, message)
 
-    def would_change(self, onto: str, commit: str) -> bool:
-        try:
-            return [self._merged_tree(onto, commit)] != trees_of(self.git, onto)
-        except Conflict:
-            return True
-
     def commit(self, tree: str, parents: list[str], message: str) -> str:
         options = [word for parent in parents for word in ("-p", parent)]
         if self.git.find("config", "--type=bool", "commit.gpgSign") == "true":

@@ -143,9 +143,9 @@ class _Planner:
         return Intent(home, landing, landing, is_there=True, checked=passed), steps
 
     def _would_bring_back(self, onto: str) -> Intent | None:
-        """A merge would undo a person's `git reset` or `git commit --amend`, and say nothing."""
+        """A merge would undo a person's reset, amend or squash, and say nothing."""
         commit = merging.taken_off(self.git, self.target, onto, self.work)
-        if not commit or self._is_asked_for(commit) or not self.merger.would_change(onto, commit):
+        if not commit or self._is_asked_for(commit):
             return None
         why = f"It would bring back {commit[:12]}, which has been taken off {self.target}."
         return Intent(onto, code=Reason.CONFLICT, reason=why, taken_off=commit)
